@@ -1,0 +1,168 @@
+"""Box files, as benchmarks, MATLAB and spreadsheets write them."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hpenv.arrays import Array
+from hpenv.errors import InputError
+from hpenv.files import read_text, write_text
+
+MOST_BYTES = 200_000_000  # about five million rows
+
+_MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
+_FRAME_COLUMNS = ("frame", "frameid", "framenumber", "frameno", "frameindex")
+_SIZES = [("w", "h"), ("width", "height")]
+_CORNERS = [("x", "y"), ("left", "top"), ("xmin", "ymin"), ("x1", "y1")]
+_COLUMNS: dict[str, list[tuple[str, ...]]] = {
+    "polygon": [("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")],
+    "box": [corner + size for corner in _CORNERS for size in _SIZES],
+    "corners": [("xmin", "ymin", "xmax", "ymax"), ("x1", "y1", "x2", "y2"), ("left", "top", "right", "bottom")],
+    "centre": [centre + size for centre in [("cx", "cy"), ("xcenter", "ycenter")] for size in _SIZES],
+}
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """One row a frame. A row is NaN where there is no target."""
+
+    boxes: Array
+    polygons: Array | None = None
+
+    def __getitem__(self, rows: slice) -> "Annotation":
+        return Annotation(self.boxes[rows], None if self.polygons is None else self.polygons[rows])
+
+
+def read_annotation(path: Path) -> Annotation:
+    values, form = _read_table(path)
+    polygons = None
+    if form == "polygon":
+        polygons = values.reshape(-1, 4, 2)
+        values = np.concatenate([polygons.min(1), np.ptp(polygons, axis=1)], axis=1)
+    elif form == "corners":
+        values[:, 2:] -= values[:, :2]
+    elif form == "centre":
+        values[:, :2] -= values[:, 2:] / 2
+    values[~(np.isfinite(values).all(1) & (values[:, 2:] > 0).all(1))] = np.nan
+    return Annotation(values, polygons)
+
+
+def format_row(values: Array) -> str:
+    return ",".join(f"{value:.4f}".rstrip("0").rstrip(".") for value in values.tolist()) + "\n"
+
+
+def write_boxes(path: Path, boxes: Array) -> None:
+    write_text(path, "".join(map(format_row, boxes)))
+
+
+def _read_table(path: Path) -> tuple[Array, str]:
+    if path.stat().st_size > MOST_BYTES:
+        raise InputError(f"{path}: larger than {MOST_BYTES // 10**6} MB, the limit for a box file")
+    text = read_text(path).replace("\N{MINUS SIGN}", "-")
+    if re.fullmatch(r"[-\d.]+(,[-\d.]+){3}\n[-\d.,\n]*", text):  # the usual file, at NumPy's speed
+        try:
+            return np.loadtxt(io.StringIO(text), delimiter=",", ndmin=2), "box"
+        except ValueError:
+            pass  # the reading below names the row
+    rows = [(number, _split(line)) for number, line in enumerate(text.splitlines(), 1) if line.strip()]
+    while rows and not any(rows[-1][1]):
+        rows.pop()
+    first = next((index for index, (_, cells) in enumerate(rows) if _is_data(cells)), None)
+    if first is None:
+        raise InputError(f"{path}: holds no boxes")
+    preamble = [row for row in rows[:first] if any(row[1])]
+    header = next((row for row in reversed(preamble) if sum(map(bool, row[1])) >= 4 and _is_header(row[1])), None)
+    if header and _named_columns(header[1]):
+        rows = [row for row in rows if row[0] > header[0]]
+    else:
+        if header and not header[1][0].startswith(("#", "%")):
+            raise InputError(
+                f"{path}: row {header[0]}: name the columns x,y,w,h or xmin,ymin,xmax,ymax, not {','.join(header[1])[:60]}"
+            )
+        rows = rows[first if preamble else 0 :]
+    rows = [row for row in rows if not row[1][0].startswith(("#", "%")) or row[1][0].lower() in _MISSING]
+    if header and (named := _named_columns(header[1])):
+        form, columns, frame_column = named
+        if frame_column is not None:
+            _check_consecutive(path, rows, frame_column)
+        return np.array([_numbers(path, row, columns) for row in rows]), form
+    return _unnamed_columns(path, rows)
+
+
+def _split(line: str) -> list[str]:
+    """The cells of a row. Between semicolons, tabs or quotes, a comma is a decimal point."""
+    delimiter = next((mark for mark in ";\t|," if line.count(mark) >= 3), None)
+    if delimiter is None or (delimiter == "\t" and ",\t" in line):
+        return re.split(r"[\s,;]+", line.strip())
+    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    return [cell.strip().replace(",", ".") for cell in cells]
+
+
+def _number(cell: str) -> float | None:
+    try:
+        return np.nan if cell.lower() in _MISSING else float(cell)
+    except ValueError:
+        return None
+
+
+def _is_data(cells: list[str]) -> bool:
+    numeric = [_number(cell) is not None for cell in cells if cell]
+    return bool(numeric) and (all(numeric) or sum(numeric) >= 3) and not cells[0].startswith(("#", "%"))
+
+
+def _is_header(cells: list[str]) -> bool:
+    return all(_number(cell) is None for cell in cells if cell)
+
+
+def _named_columns(header: list[str]) -> tuple[str, list[int], int | None] | None:
+    names = [re.sub(r"\(.*\)|[^a-z0-9]|^bb(ox)?", "", cell.lower()) for cell in header if cell not in ("#", "%")]
+    frame_column = next((names.index(name) for name in _FRAME_COLUMNS if name in names), None)
+    for form, spellings in _COLUMNS.items():
+        for spelling in spellings:
+            if set(spelling) <= set(names):
+                return form, [names.index(name) for name in spelling], frame_column
+    return None
+
+
+def _numbers(path: Path, row: tuple[int, list[str]], columns: list[int]) -> list[float]:
+    number, cells = row
+    if len(cells) <= max(columns):
+        raise InputError(f"{path}: row {number} has {len(cells)} values, not {max(columns) + 1}")
+    values = []
+    for column in columns:
+        if (value := _number(cells[column])) is None:
+            raise InputError(f"{path}: row {number}: {cells[column][:30]!r} is not a number")
+        values.append(value)
+    return values
+
+
+def _check_consecutive(path: Path, rows: list[tuple[int, list[str]]], column: int) -> None:
+    frames = [_number(cells[column]) if column < len(cells) else None for _, cells in rows]
+    if frames[0] is None:  # file names, not numbers
+        return
+    for offset, ((number, _), frame) in enumerate(zip(rows, frames, strict=True)):
+        if frame != frames[0] + offset:
+            raise InputError(
+                f"{path}: row {number} is not frame {frames[0] + offset:g}; give every frame a row, NaN if it has no target"
+            )
+
+
+def _unnamed_columns(path: Path, rows: list[tuple[int, list[str]]]) -> tuple[Array, str]:
+    if not any(cells[0] for _, cells in rows):
+        rows = [(number, cells[1:]) for number, cells in rows]
+    widths = [max((index + 1 for index, cell in enumerate(cells) if cell), default=0) for _, cells in rows]
+    polygons = 8 in widths
+    table = []
+    for row, width in zip(rows, widths, strict=True):
+        if width not in (0, 4, 8):
+            raise InputError(f"{path}: row {row[0]} has {width} values; a box has 4 and a polygon 8")
+        values = _numbers(path, row, list(range(width))) if width else [np.nan] * 4
+        if polygons and len(values) == 4:  # VOT mixes the two
+            x, y, w, h = values
+            values = [x, y, x + w, y, x + w, y + h, x, y + h]
+        table.append(values)
+    return np.array(table), "polygon" if polygons else "box"

@@ -1,0 +1,112 @@
+"""The decision loop around a tracker. Training, evaluation and deployment all run this one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hpenv.arrays import Array
+from hpenv.errors import InputError
+from hpenv.trackers.base import MAP_SIDE, SCALES, Look, State, Tracker, take
+from hpenv.trackers.geometry import centres
+
+PAPER_ID = "SiamHP-v0"
+LIVE_ID = "SiamHP-Live-v0"
+MOTION = ("x", "y", "log_width", "log_height", "confidence")
+
+
+@dataclass(frozen=True)
+class Targets:
+    """All that changes while a batch of targets is followed. Its arrays are replaced, never written to."""
+
+    state: State
+    look: Look  # what the next decision is based on
+    memory: State  # "scale_step" for the next look, and "motion" when live
+
+    def __getitem__(self, rows: Array | list[int]) -> "Targets":
+        return Targets(take(self.state, rows), take(self.look, rows), take(self.memory, rows))
+
+    def with_rows(self, rows: Array, new: "Targets") -> "Targets":
+        def merged(old: State, part: State) -> State:
+            arrays = {name: values.copy() for name, values in old.items()}
+            for name, values in arrays.items():
+                values[rows] = part[name]
+            return arrays
+
+        return Targets(merged(self.state, new.state), merged(self.look, new.look), merged(self.memory, new.memory))
+
+
+class Steering:
+    """For each frame: `see`, then `observation`, then `act`.
+
+    A live policy decides after the tracker has looked. The paper's decides before, from the last
+    frame's map, so `see` does work only once, to preview the second frame.
+    """
+
+    def __init__(self, tracker: Tracker, live: bool) -> None:
+        self.tracker, self.live = tracker, live
+        self.names = [setting.name for setting in tracker.hyperparameters]
+        self.low, high, default = np.array([(s.low, s.high, s.default) for s in tracker.hyperparameters], float).T
+        self._half_range = (high - self.low) / 2
+        self.default_action = self.action(default)
+        self.observation_shape = (SCALES + 1 if live else 1, MAP_SIDE, MAP_SIDE)
+
+    def action(self, values: Array) -> Array:
+        return ((values - self.low) / self._half_range - 1).astype(np.float32)
+
+    def values(self, actions: Array) -> Array:
+        """Actions, clipped to their range, in the tracker's units."""
+        return self.low + (np.minimum(np.maximum(actions, -1), 1).astype(float) + 1) * self._half_range
+
+    def checked(self, actions: Any, *batch: int) -> Array:
+        shape = (*batch, len(self.names))
+        try:
+            array = np.asarray(actions, float)
+        except (TypeError, ValueError):
+            raise InputError(f"an action must be numbers of shape {shape}") from None
+        if array.shape != shape:
+            raise InputError(f"an action must have shape {shape}, not {array.shape}")
+        if np.isnan(array).any():
+            raise InputError("an action holds NaN")
+        return np.minimum(np.maximum(array, -1), 1).astype(np.float32)
+
+    def scale_step(self, values: Array) -> Array:
+        return values[:, self.names.index("scale_step")] if "scale_step" in self.names else np.ones(len(values))
+
+    def start(self, frames: Sequence[Array], boxes: Array) -> Targets:
+        count = len(boxes)
+        state = self.tracker.start(frames, np.array(boxes, float)) | {"confidence": np.ones(count, np.float32)}
+        memory = {"scale_step": self.scale_step(self.values(np.tile(self.default_action, (count, 1))))}
+        if self.live:
+            memory["motion"] = np.zeros((count, MAP_SIDE, len(MOTION)), np.float32)
+        return Targets(state, {}, memory)
+
+    def see(self, targets: Targets, frames: Sequence[Array]) -> Targets:
+        if targets.look and not self.live:
+            return targets
+        look = self.tracker.look(targets.state, frames, targets.memory["scale_step"])
+        return replace(targets, look=look if self.live else {"maps": look["maps"]})
+
+    def observation(self, targets: Targets) -> Array:
+        maps = targets.look["maps"]
+        if self.live:
+            planes = np.zeros((len(maps), *self.observation_shape), np.float32)
+            planes[:, :SCALES], planes[:, SCALES, :, : len(MOTION)] = maps, targets.memory["motion"]
+        else:
+            planes = maps[:, 1:2].astype(np.float32)
+        return np.minimum(np.maximum(planes, -1, out=planes), 1, out=planes)
+
+    def act(self, targets: Targets, frames: Sequence[Array], values: Array) -> Targets:
+        memory = {"scale_step": self.scale_step(values)}
+        if not self.live:
+            look = self.tracker.look(targets.state, frames, memory["scale_step"])
+            return Targets(self.tracker.commit(targets.state, look, values), {"maps": look["maps"]}, memory)
+        state = self.tracker.commit(targets.state, targets.look, values)
+        before, after = targets.state["box"], state["box"]
+        memory["motion"] = motion = np.empty_like(targets.memory["motion"])
+        motion[:, 1:] = targets.memory["motion"][:, :-1]
+        motion[:, 0, :2] = (centres(after) - centres(before)) / np.sqrt(before[:, 2:3] * before[:, 3:])
+        motion[:, 0, 2:4] = np.log(after[:, 2:] / before[:, 2:])
+        motion[:, 0, 4] = state["confidence"]
+        return Targets(state, targets.look, memory)

@@ -1,0 +1,55 @@
+"""The protocol that every tracker follows, ours and users'."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from hpenv.arrays import Array
+
+MAP_SIDE = 33
+SCALES = 3
+FIVE = ("scale_step", "scale_penalty", "scale_rate", "window_weight", "template_rate")
+
+State = dict[str, Array]
+"""Plain arrays with one row a target. Holds "box" (N, 4) and, after a commit, "confidence" (N,)."""
+
+Look = dict[str, Array]
+"""Holds "maps", (N, 3, 33, 33) float32 within -1 and 1, and whatever `commit` needs."""
+
+
+@dataclass(frozen=True)
+class Hyperparameter:
+    name: str
+    low: float
+    high: float
+    default: float
+
+
+def five(*ranges: tuple[float, float, float]) -> tuple[Hyperparameter, ...]:
+    """The paper's five hyperparameters from a low, a high and a default each."""
+    return tuple(Hyperparameter(name, *bounds) for name, bounds in zip(FIVE, ranges, strict=True))
+
+
+class Tracker(Protocol):
+    """One step in two halves, each on a batch. No method changes its arguments.
+
+    Optional attributes: `weights_hash`, which ties a policy to the weights; `template_pixels`,
+    the template's side in the network's input, below which cached video is never scaled; and
+    `lost_below`, the confidence under which the target counts as lost.
+    """
+
+    hyperparameters: tuple[Hyperparameter, ...]
+
+    def start(self, frames: Sequence[Array], boxes: Array) -> State:
+        """Learn each target from its first frame, 8-bit BGR."""
+
+    def look(self, state: State, frames: Sequence[Array], scale_step: Array) -> Look:
+        """Search each frame. `scale_step` is the hyperparameter of that name, or 1 if there is none."""
+
+    def commit(self, state: State, look: Look, hyperparameters: Array) -> State:
+        """Move each box and update each model. `hyperparameters` is (N, H), in the tracker's units."""
+
+
+def take(state: State, rows: Array | list[int]) -> State:
+    """A copy of some rows."""
+    return {name: values[rows] for name, values in state.items()}
