@@ -97,6 +97,14 @@ class Steering:
             planes = maps[:, 1:2].astype(np.float32)
         return np.minimum(np.maximum(planes, -1, out=planes), 1, out=planes)
 
+    def outcomes(self, target: Targets, frame: Array, values: Array) -> Array:
+        """The box that each row of `values` would give one target. One look serves them all."""
+        look = target.look if self.live else self.tracker.look(target.state, [frame], self.scale_step(values[:1]))
+        state, look = ({k: np.broadcast_to(v, (len(values), *v.shape[1:])) for k, v in part.items()} for part in (target.state, look))
+        if "template_rate" in self.names:  # it cannot move this frame's box, and at zero the update is skipped
+            values = values * (np.array(self.names) != "template_rate")
+        return self.tracker.commit(state, look, values)["box"]
+
     def act(self, targets: Targets, frames: Sequence[Array], values: Array) -> Targets:
         memory = {"scale_step": self.scale_step(values)}
         if not self.live:

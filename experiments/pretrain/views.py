@@ -36,7 +36,7 @@ class Cutout:
 def collect_tracks(sequences: list[Sequence]) -> list[list[Cutout]]:
     """The surroundings of each target on evenly spaced frames, near the tracker's resolution."""
     sequences = sequences[:: 1 + len(sequences) * 8 // MOST_PATCHES]
-    most = min(200, MOST_PATCHES // len(sequences))
+    most = min(200, MOST_PATCHES // max(len(sequences), 1))
     targets = Counter(sequence.source.path for sequence in sequences)
     tracks = []
     for sequence in sequences:

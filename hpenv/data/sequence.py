@@ -1,5 +1,6 @@
 """One target in one video."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,6 +48,11 @@ class Sequence:
     @property
     def boxes(self) -> Array:
         return self.annotation.boxes
+
+    @property
+    def video(self) -> str:
+        """Shared by the targets of one video, which are named NAME.1, NAME.2 and so on."""
+        return re.sub(r"\.\d+$", "", self.name)
 
     @property
     def has_truth(self) -> bool:

@@ -45,8 +45,9 @@ class Episodes:
         return Episodes(tuple(clips), self.targets.with_rows(rows, new.targets), *counters)
 
     def frames(self, ahead: int = 0) -> list[Array]:
-        times = np.minimum(self.time + ahead, self.last).tolist()
-        return [clip.frame(time) for clip, time in zip(self.clips, times, strict=True)]
+        moments = list(zip(self.clips, np.minimum(self.time + ahead, self.last).tolist(), strict=True))
+        drawn = {(clip, time): clip.frame(time) for clip, time in set(moments)}  # copies share a frame
+        return [drawn[moment] for moment in moments]
 
     def truth(self, ahead: int = 0) -> Array:
         times = np.minimum(self.time + ahead, self.last).tolist()
@@ -73,11 +74,12 @@ def begin(problem: Problem, rng: np.random.Generator, options: dict[str, Any] | 
     last = min(run_in + problem.clip_length, len(clip.rows)) - 1
     episodes = Episodes((clip,), targets, np.array([0]), np.array([last]), np.array([0]), values)
     for _ in range(run_in):
-        episodes = _advance(problem, episodes, values)
+        episodes = advance(problem, episodes, values)
     return episodes
 
 
-def _advance(problem: Problem, episodes: Episodes, values: Array) -> Episodes:
+def advance(problem: Problem, episodes: Episodes, values: Array) -> Episodes:
+    """Track one frame, with no reward and no ending."""
     steering = problem.steering
     targets = steering.act(episodes.targets, [] if steering.live else episodes.frames(1), values)
     if steering.live:
@@ -87,7 +89,7 @@ def _advance(problem: Problem, episodes: Episodes, values: Array) -> Episodes:
 
 def play(problem: Problem, episodes: Episodes, actions: Array) -> tuple[Episodes, Array, Array, Array, Info]:
     """One frame: the episodes after it, rewards, terminated, truncated and info."""
-    episodes = _advance(problem, episodes, problem.steering.values(actions))
+    episodes = advance(problem, episodes, problem.steering.values(actions))
     info = describe(problem, episodes)
     misses = np.where(info["visible"], (episodes.misses + 1) * (info["iou"] < FAILURE_IOU), episodes.misses)
     failed = misses >= (problem.patience or np.inf)
@@ -109,7 +111,7 @@ def describe(problem: Problem, episodes: Episodes) -> Info:
         "visible": visible,
         "box": boxes * np.array([[clip.shrink] for clip in clips]),
         "sequence": np.array([clip.sequence.name for clip in clips], object),
-        "frame": np.array([clip.rows[min(time, len(clip.rows) - 1)] for clip, time in zip(clips, episodes.time, strict=True)]),
+        "frame": np.array([clip.rows[time] for clip, time in zip(clips, episodes.time, strict=True)]),
     }
 
 

@@ -14,9 +14,10 @@ from hpenv.data import Sequence, open_dataset
 from hpenv.data.generated import generated_dataset
 from hpenv.envs.clips import ClipSampler
 from hpenv.errors import InputError
+from hpenv.files import digest
 from hpenv.policies import tuned_action
 from hpenv.steering import Steering
-from hpenv.trackers import make_tracker
+from hpenv.trackers import make_tracker, weights_hash
 
 
 @dataclass
@@ -49,6 +50,12 @@ class Problem:
         self.steering = Steering(make_tracker(self.tracker, self.weights, self.threads), self.live)
         pixels = getattr(self.steering.tracker, "template_pixels", None) if self.downscale else None
         self.sampler = ClipSampler(sequences, self.clip_length + self.run_in, pixels)
+
+    def identity(self) -> dict[str, Any]:
+        """What a resumed run must share with the one that it continues."""
+        options = ("tracker", "clip_length", "patience", "augment", "run_in", "favour_hard")
+        data = digest([os.path.abspath(one.annotation_path) if self.data else one.name for one in self.sampler.sequences])
+        return {name: getattr(self, name) for name in options} | {"weights": weights_hash(self.steering.tracker), "dataset": data}
 
 
 class HasProblem:

@@ -43,6 +43,16 @@ class Grid:
         rows = self._down.conj().swapaxes(-1, -2) @ (spectra * _MIRRORED[:, None]).swapaxes(-1, -2)
         return rows.view(np.float32) @ self._across.swapaxes(-1, -2)
 
+    def samples(self, spectra: Array) -> Array:
+        """The inverse of `spectrum`."""
+        columns = self._down.conj().swapaxes(-1, -2)[..., None, :, :] @ spectra  # kx, y, channel
+        rows = np.ascontiguousarray(np.moveaxis(columns, -3, -1)).view(np.float32)
+        return (self._across * np.repeat(_MIRRORED, 2))[..., None, :, :] @ rows.swapaxes(-1, -2)
+
+    def map_spectra(self, maps: Array) -> Array:
+        """(..., y, x) to (..., kx, ky)."""
+        return (self._down @ (maps @ self._across).view(np.complex64)).swapaxes(-1, -2)
+
 
 def correlate(kernel: Array, search: Array) -> Array:
     """The spectrum of the cross-correlation, summed over channels."""

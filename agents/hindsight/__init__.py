@@ -1,0 +1,1 @@
+"""An agent that learns from replays of one state under other actions."""

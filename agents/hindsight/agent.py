@@ -1,0 +1,104 @@
+"""`hindsight`: measure each action's advantage by replay, then depart from the tuned setting only on good evidence."""
+
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from agents.hindsight.judge import Judge, departures
+from agents.learning import common
+from agents.learning.protocol import Envs
+from agents.learning.trunk import make_trunk, trunk_shape
+from hpenv.arrays import Array
+from hpenv.envs.episodes import Episodes, advance, begin, play
+from hpenv.envs.replaying import total_overlap
+from hpenv.trackers.geometry import iou
+
+ROUNDS = 5  # of fitting; later rounds meet the states that the learned policy leads to
+FORK_BELOW = 0.7  # boxes that overlap less have chosen different objects
+
+
+@dataclass(frozen=True)
+class Settings:
+    horizon: int = 12  # frames over which a fork is judged
+    persistence: float = 4.0  # frames for which a small change of the box lasts
+    caution: float = 1.0  # ensemble deviations that an advantage must clear
+    margin: float = 0.002
+    fit_steps: int = 3000
+
+
+class Hindsight(common.TorchAgent):
+    def __init__(self, envs: Envs, steps: int, seed: int, **settings: Any) -> None:
+        torch.manual_seed(seed)
+        self.envs, self.settings, self.rng = envs, common.configured(Settings, settings), np.random.default_rng(seed)
+        self.problem = self.envs.unwrapped.problem
+        trunk, anchor = make_trunk(envs.single_observation_space), torch.as_tensor(self.envs.unwrapped.tuned_action)
+        features = trunk_shape(trunk, envs.single_observation_space)[0]
+        self.judge = Judge(trunk, features, anchor, self.settings.caution, self.settings.margin)
+        self.options = self.problem.steering.values(torch.cat([anchor[None], departures(anchor)]).numpy())
+        self.evidence: dict[str, list[torch.Tensor]] = {"features": [], "advantages": [], "videos": []}
+        self.budget, self.spent, self.asked, self.rounds = steps, 0, 0, 0
+
+    def learn(self, steps: int) -> dict[str, float]:
+        self.asked += steps
+        overlaps = []
+        while self.spent < self.asked:
+            overlaps += self._study_one_clip()
+        figures = {"iou": float(np.mean(overlaps))} if overlaps else {}
+        if (due := self.asked * ROUNDS // self.budget) > self.rounds:
+            self.rounds, evidence = due, [torch.cat(parts) for parts in self.evidence.values()]
+            figures["loss"] = self.judge.fit(*evidence, min(self.settings.fit_steps, self.spent // 8 + 1), self.rng)
+        return figures
+
+    def _study_one_clip(self) -> list[float]:
+        episode, over = begin(self.problem, self.rng, None, None), False
+        observations, advantages, overlaps = [], [], []
+        while not over:
+            observations.append(self.problem.steering.observation(episode.targets))
+            advantages.append(self._advantages(episode))
+            episode, _, terminated, truncated, info = play(self.problem, episode, self.predict(observations[-1]))
+            overlaps.append(info["iou"][0])
+            over = terminated[0] or truncated[0]
+        self.spent += len(overlaps)
+        video = zlib.crc32(episode.clips[0].sequence.video.encode())
+        self.evidence["features"].append(self.judge.trunk(torch.from_numpy(np.concatenate(observations))))
+        self.evidence["advantages"].append(torch.from_numpy(np.array(advantages, np.float32)))
+        self.evidence["videos"].append(torch.full((len(overlaps),), video))
+        return overlaps
+
+    def _advantages(self, episode: Episodes) -> Array:
+        """The IoU that each departure gains on the tuned setting, summed over the frames that follow."""
+        steering = self.problem.steering
+        boxes = steering.outcomes(episode.targets, np.empty(0) if steering.live else episode.frames(1)[0], self.options)
+        now = np.nan_to_num(iou(boxes, episode.truth(1)))
+        value = now * self.settings.persistence
+        forks = np.flatnonzero(iou(boxes, boxes[0]) < FORK_BELOW)
+        # One replay answers for the forks that went the same way.
+        leaders = forks[(iou(boxes[forks, None], boxes[forks]) >= FORK_BELOW).argmax(1)] if len(forks) else forks
+        if len(forks):
+            played = np.unique([0, *leaders])
+            copies = advance(self.problem, episode[[0] * len(played)], self.options[played])
+            later, frames = total_overlap(self.problem, copies, self.predict, self.settings.horizon - 1)
+            self.spent += (frames + 1) * len(played)
+            total = now[played] + later
+            value[forks] = value[0] + (total - total[0])[np.searchsorted(played, leaders)]
+        return value[1:] - value[0]
+
+    def policy(self) -> nn.Module:
+        return self.judge
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "judge": self.judge.state_dict(),
+            "evidence": {name: [torch.cat(parts)] if parts else [] for name, parts in self.evidence.items()},
+            "progress": (self.spent, self.asked, self.rounds),
+            "rng": self.rng.bit_generator.state,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.judge.load_state_dict(state["judge"])
+        self.evidence, self.rng.bit_generator.state = state["evidence"], state["rng"]
+        self.spent, self.asked, self.rounds = state["progress"]

@@ -1,0 +1,53 @@
+"""The policy: an ensemble that predicts what each departure from the tuned setting would gain."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+MEMBERS = 5
+HIDDEN = 24
+BATCH = 256
+
+
+def departures(anchor: Tensor) -> Tensor:
+    """(2H, H): the anchor with one hyperparameter at its lowest, then with one at its highest."""
+    one = torch.eye(len(anchor))
+    return torch.cat([anchor * (1 - one) - one, anchor * (1 - one) + one])
+
+
+class Judge(nn.Module):
+    anchor: Tensor
+
+    def __init__(self, trunk: nn.Module, features: int, anchor: Tensor, caution: float, margin: float) -> None:
+        super().__init__()
+        self.trunk, self.caution, self.margin = trunk, caution, margin
+        self.register_buffer("anchor", anchor)
+        self.first = nn.Linear(features, MEMBERS * HIDDEN)
+        self.second = nn.Parameter(torch.zeros(MEMBERS, HIDDEN, 2 * len(anchor)))
+
+    def advantages(self, features: Tensor) -> Tensor:
+        """(MEMBERS, N, 2H)"""
+        return self.first(features).relu().reshape(-1, MEMBERS, HIDDEN).transpose(0, 1) @ self.second
+
+    def forward(self, observations: Tensor) -> Tensor:
+        predicted = self.advantages(self.trunk(observations))
+        mean = predicted.mean(0)
+        evidence = mean - self.caution * (predicted - mean).abs().mean(0)
+        down, up = evidence.split(len(self.anchor), 1)
+        return torch.where(torch.maximum(down, up) > self.margin, (up - down).sign(), self.anchor)
+
+    def fit(self, features: Tensor, advantages: Tensor, videos: Tensor, steps: int, rng: np.random.Generator) -> float:
+        """Each member weighs the videos differently, so they disagree where one video holds all the evidence."""
+        weights = np.stack([np.random.default_rng([video, 0]).exponential(size=MEMBERS) for video in videos.unique().tolist()], 1)
+        weights_by_row = torch.from_numpy(weights).float()[:, videos.unique(return_inverse=True)[1]]
+        optimizer = torch.optim.AdamW(self.parameters(), weight_decay=0.1, fused=True)
+        losses = []
+        for step in range(steps):
+            rows = torch.from_numpy(rng.integers(len(features), size=BATCH))
+            loss = ((self.advantages(features[rows]) - advantages[rows]).square().mean(2) * weights_by_row[:, rows]).mean()
+            optimizer.param_groups[0]["lr"] = 3e-3 * (1 - step / steps)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            losses.append(loss.item())
+        return float(np.mean(losses))

@@ -1,0 +1,1 @@
+"""What the agents share: their protocol, trunk, exploration and checkpoints."""

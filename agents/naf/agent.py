@@ -1,0 +1,126 @@
+"""NAF in the paper's three phases: warm start, action freezing, full learning."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from agents.learning import common
+from agents.learning.protocol import Envs
+from agents.learning.trunk import ThroughTrunk, make_trunk
+from agents.naf.networks import QFunction
+from agents.naf.replay import Replay
+from hpenv.arrays import Array
+from hpenv.errors import InputError
+
+FROZEN_SHARE = 200_000 / 224_000
+TARGET_RATE = 1e-3
+LARGEST_GRADIENT = 1.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    preset: str = "fast"  # or "paper": its three convolutional networks
+    warm_start: bool = True
+    freezing: bool = True
+    full_learning: bool = True
+    warm_start_batches: int = 5000
+
+
+class NAF(common.TorchAgent):
+    def __init__(self, envs: Envs, steps: int, seed: int, **settings: Any) -> None:
+        self.settings = chosen = common.configured(Settings, settings)
+        if chosen.preset not in ("fast", "paper") or not (chosen.freezing or chosen.full_learning):
+            raise InputError("NAF needs the preset fast or paper, and freezing or full_learning")
+        torch.manual_seed(seed)
+        self.envs, self.rng = envs, np.random.default_rng(seed)
+        self.trunk = make_trunk(envs.single_observation_space) if chosen.preset == "fast" else nn.Identity()
+        self.seen = ThroughTrunk(envs, self.trunk)
+        assert self.seen.single_observation_space.shape and envs.action_space.shape
+        self.q = QFunction(chosen.preset, self.seen.single_observation_space.shape[0], envs.action_space.shape[1])
+        self.target_value = deepcopy(self.q.value).requires_grad_(False)
+        self._weights = list(self.q.parameters())
+        self._target_pairs = list(self.target_value.parameters()), list(self.q.value.parameters())
+        self.optimizer = torch.optim.Adam(self._weights, common.LEARNING_RATE, fused=True)
+        self.noise = common.OrnsteinUhlenbeck(envs.action_space.shape, self.rng)
+        self.replay = Replay(min(common.REPLAY, steps + envs.num_envs))
+        self.warm_up_steps = min(common.WARM_UP_STEPS, steps // 4)
+        self.frozen_steps = chosen.freezing * (round(steps * FROZEN_SHARE) if chosen.full_learning else np.inf)
+        self.warm = not chosen.warm_start
+        self._states: Array | None = None
+
+    def learn(self, steps: int) -> dict[str, float]:
+        figures = []
+        for _ in range(0, steps, self.envs.num_envs):
+            self._explore()
+            if self.replay.added < self.warm_up_steps:
+                continue
+            if not self.warm:
+                self._warm_start()
+            frozen = self.replay.added <= self.frozen_steps
+            self.q.train()
+            self.q.mu.train(not frozen)  # batch norm's statistics would move a frozen mu
+            figures += [self.update(self.replay.sample(common.BATCH, self.rng), frozen) for _ in range(self.envs.num_envs)]
+        return dict(zip(("loss", "mean_q"), np.mean(figures, 0).tolist(), strict=True)) if figures else {}
+
+    def update(self, batch: dict[str, Tensor], frozen: bool) -> tuple[float, float]:
+        with torch.no_grad():
+            target = batch["rewards"] + common.DISCOUNT * batch["continues"] * self.target_value(batch["following"]).squeeze(1)
+        with torch.set_grad_enabled(not frozen):
+            mu = self.q.mu(batch["states"])
+        q = self.q(batch["states"], batch["actions"], mu)
+        loss = nn.functional.mse_loss(q, target)
+
+        self.optimizer.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self._weights, LARGEST_GRADIENT, foreach=True)
+        self.optimizer.step()
+        with torch.no_grad():
+            torch._foreach_lerp_(*self._target_pairs, TARGET_RATE)  # type: ignore[arg-type]
+        return loss.item(), q.detach().mean().item()
+
+    def _explore(self) -> None:
+        if self._states is None:
+            self._states, _ = self.seen.reset(seed=int(self.rng.integers(2**31)))
+        with torch.no_grad():
+            mu = self.q.mu.eval()(torch.from_numpy(self._states)).numpy() if self.warm else self._default_action()
+        actions = np.clip(mu + self.noise(), -1, 1).astype(np.float32)
+        states, rewards, terminated, truncated, info = self.seen.step(actions)
+        # The clip's end is not the target's: only a failure stops the bootstrap.
+        self.replay.add(states=self._states, actions=actions, rewards=rewards, following=info["final_obs"], continues=~terminated)
+        self.noise.reset(terminated | truncated)
+        self._states = states
+
+    def _default_action(self) -> Array:
+        return self.envs.unwrapped.default_action
+
+    def _warm_start(self) -> None:
+        """Regress mu on the tracker's defaults."""
+        mu, batches = self.q.mu.train(), self.settings.warm_start_batches
+        wanted = torch.as_tensor(self._default_action()).expand(common.BATCH, -1)
+        optimizer = torch.optim.Adam(mu.parameters(), fused=True)
+        for batch in range(batches):
+            states = self.replay.sample(common.BATCH, self.rng)["states"]
+            # The noise makes the answer hold for states that the short warm-up did not meet.
+            states = states + states.std() * torch.randn_like(states) * torch.rand_like(states[:, :1])
+            optimizer.param_groups[0]["lr"] = common.LEARNING_RATE * (1 - batch / batches)
+            optimizer.zero_grad()
+            nn.functional.mse_loss(mu(states), wanted).backward()
+            optimizer.step()
+        self.warm = True
+
+    def policy(self) -> nn.Module:
+        return nn.Sequential(self.trunk, self.q.mu)
+
+    def state(self) -> dict[str, Any]:
+        parts = {name: getattr(self, name).state_dict() for name in ("q", "target_value", "optimizer")}
+        return parts | {"replay": self.replay.state(), "warm": self.warm, "rng": self.rng.bit_generator.state}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name in ("q", "target_value", "optimizer"):
+            getattr(self, name).load_state_dict(state[name])
+        self.replay.restore(state["replay"])
+        self.warm, self.rng.bit_generator.state = state["warm"], state["rng"]

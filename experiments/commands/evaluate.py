@@ -1,0 +1,50 @@
+"""`hpenv evaluate`"""
+
+import os
+import zipfile
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+
+from experiments.commands.options import chosen, eao_lengths, folder_name
+from experiments.evaluation.comparison import Comparison
+from experiments.evaluation.methods import Method
+from experiments.evaluation.records import Record
+from experiments.evaluation.running import run_methods
+from experiments.folders import claim
+from experiments.jobs import Workers
+from experiments.report import page
+from hpenv.data import Sequence, open_dataset
+from hpenv.data.annotations import format_row
+from hpenv.files import replacing
+
+ARCHIVE = "submission.zip"
+
+
+def main(arguments: Namespace) -> None:
+    out, protocol = arguments.out, arguments.protocol
+    everything = open_dataset(arguments.data)
+    sequences = chosen(everything, arguments.sequences)
+    method = Method(arguments.tracker, arguments.policy, arguments.weights)
+    settings = {"method": method.identity(), "protocol": protocol, "data": os.path.abspath(arguments.data)}
+    claim(out, "evaluate", settings, (*page.OUTPUTS, "boxes", "records", ARCHIVE), set_aside=True)
+    page.withdraw(out)
+    (out / ARCHIVE).unlink(missing_ok=True)
+    with Workers(arguments.workers) as workers:
+        records = run_methods({out: method}, sequences, protocol, workers)[out]
+    if protocol == "got10k":
+        _write_archive(out / ARCHIVE, sequences, records)
+    lengths, left_out = eao_lengths(arguments.vot_year, arguments.data), len(everything) - len(sequences)
+    comparison = Comparison(folder_name(arguments.data), sequences, protocol, {method.label: [records]}, {}, lengths, left_out)
+    page.publish(comparison, out, f"Evaluation of {method.label}")
+
+
+def _write_archive(path: Path, sequences: list[Sequence], records: list[Record]) -> None:
+    """What GOT-10k's server takes."""
+    with replacing(path) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
+        for sequence, record in zip(sequences, records, strict=True):
+            assert record.seconds is not None
+            stem = f"{sequence.name}/{sequence.name}"
+            archive.writestr(f"{stem}_001.txt", "".join(map(format_row, record.first_pass(len(record.seconds)))))
+            archive.writestr(f"{stem}_time.txt", "".join(f"{seconds:.8f}\n" for seconds in np.nan_to_num(record.seconds)))

@@ -1,0 +1,1 @@
+"""Running trackers through datasets, and scoring their boxes."""

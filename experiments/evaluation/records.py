@@ -1,0 +1,68 @@
+"""What one method did on one sequence, and its file."""
+
+import json
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from hpenv.arrays import Array
+from hpenv.files import check_format, replacing
+
+FORMAT = 1
+
+
+@dataclass
+class Run:
+    start: int
+    boxes: Array
+    failed: bool = False  # VOT stopped it
+
+
+@dataclass
+class Record:
+    runs: list[Run]
+    extent: Array | None = None  # the frame's width and height
+    fps: float | None = None
+    # For each frame of the first pass:
+    seconds: Array | None = None
+    traces: dict[str, Array] = field(default_factory=dict)  # "confidence" and the hyperparameters
+    thumbnails: dict[int, bytes] = field(default_factory=dict)  # JPEG, where the target was lost
+
+    def first_pass(self, rows: int, restarts: bool = False) -> Array:
+        """A box a frame, NaN where the tracker was not running."""
+        boxes = np.full((rows, 4), np.nan)
+        for run in self.runs if restarts else self.runs[:1]:
+            boxes[run.start : run.start + len(run.boxes)] = run.boxes
+        return boxes
+
+
+def write_record(path: Path, record: Record, key: str) -> None:
+    header = {"format": FORMAT, "key": key, "fps": record.fps, "runs": [(run.start, run.failed) for run in record.runs]}
+    arrays = {"header": np.array(json.dumps(header)), "extent": record.extent, "seconds": record.seconds}
+    arrays |= {f"run:{number}": run.boxes for number, run in enumerate(record.runs)}
+    arrays |= {f"trace:{name}": values for name, values in record.traces.items()}
+    arrays |= {f"thumbnail:{frame}": np.frombuffer(image, np.uint8) for frame, image in record.thumbnails.items()}
+    with replacing(path) as partial:
+        np.savez(partial, **arrays)  # type: ignore[arg-type]
+
+
+def read_record(path: Path, key: str) -> Record | None:
+    """None if there is none, or it is damaged, or it was made under another key."""
+    try:
+        with path.open("rb") as file, np.load(file) as stored:
+            arrays = dict(stored)
+        header = json.loads(arrays["header"].item())
+    except (FileNotFoundError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        return None
+    check_format(path, header["format"], FORMAT)
+    if header["key"] != key:
+        return None
+
+    def group(prefix: str) -> dict[str, Array]:
+        return {name.removeprefix(prefix): values for name, values in arrays.items() if name.startswith(prefix)}
+
+    runs = [Run(start, arrays[f"run:{number}"], failed) for number, (start, failed) in enumerate(header["runs"])]
+    thumbnails = {int(frame): image.tobytes() for frame, image in group("thumbnail:").items()}
+    return Record(runs, arrays["extent"], header["fps"], arrays["seconds"], group("trace:"), thumbnails)

@@ -1,0 +1,44 @@
+"""Writing policy.onnx files."""
+
+import json
+from pathlib import Path
+
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from hpenv.arrays import Array
+from hpenv.envs.problem import Problem
+from hpenv.files import replacing
+from hpenv.policies import FORMAT, describe_ranges
+from hpenv.steering import LIVE_ID, PAPER_ID
+from hpenv.trackers import weights_hash
+
+
+def stamp(path: Path, problem: Problem, notes: dict[str, str]) -> None:
+    """Record in an exported model what it was made for."""
+    model, tracker = onnx.load(path), problem.steering.tracker
+    made_for = {
+        "format": str(FORMAT),
+        "env_id": LIVE_ID if problem.live else PAPER_ID,
+        "tracker": Path(problem.tracker).name,
+        "weights_hash": weights_hash(tracker),
+        "hyperparameters": describe_ranges(tracker),
+    }
+    helper.set_model_props(model, made_for | notes)
+    onnx.save(model, path)
+
+
+def write_fixed_policy(path: Path, problem: Problem, action: Array, notes: dict[str, str]) -> None:
+    """A model that answers every observation with `action`."""
+    nodes = [
+        helper.make_node("Shape", ["observation"], ["batch"], end=1),
+        helper.make_node("Concat", ["batch", "width"], ["shape"], axis=0),
+        helper.make_node("Expand", ["setting", "shape"], ["action"]),
+    ]
+    given = helper.make_tensor_value_info("observation", TensorProto.FLOAT, ["batch", *problem.steering.observation_shape])
+    made = helper.make_tensor_value_info("action", TensorProto.FLOAT, ["batch", len(action)])
+    constants = [numpy_helper.from_array(action, "setting"), helper.make_tensor("width", TensorProto.INT64, [1], [len(action)])]
+    graph = helper.make_graph(nodes, "fixed", [given], [made], constants)
+    with replacing(path) as partial:
+        onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), partial)
+        stamp(partial, problem, notes | {"fixed_action": json.dumps(action.tolist())})

@@ -1,0 +1,71 @@
+"""Writing a comparison out: the terminal's table, the report and summary.json."""
+
+import shutil
+import warnings
+from pathlib import Path
+
+import jinja2
+
+from experiments.console import print_table
+from experiments.evaluation.comparison import Comparison
+from experiments.report import figures, tables
+from experiments.report.plots import write_pdf
+from hpenv.data import otb
+from hpenv.files import write_json, write_text
+
+OUTPUTS = ("summary.json", "report.html", "plots", "tables")
+PROTOCOLS = {
+    "ope": "one pass from the first box",
+    "tre": "temporal robustness, 20 starts a sequence",
+    "sre": "spatial robustness, 12 perturbed first boxes",
+    "vot": "VOT, restarted after each failure",
+    "got10k": "GOT-10k, frames pooled",
+}
+
+
+def withdraw(out: Path) -> None:
+    """Remove an earlier report, so that a run that stops halfway is not taken for whole."""
+    for path in (out / name for name in OUTPUTS):
+        if path.is_dir():
+            shutil.rmtree(path)
+        path.unlink(missing_ok=True)
+
+
+def publish(comparison: Comparison, out: Path, title: str) -> None:
+    scored = bool(comparison.with_truth)
+    found = {"ranking": tables.ranking(comparison), "sequences": tables.by_sequence(comparison)}
+    found |= {kind: table for kind in ("subsets", "attributes") if (table := tables.by_group(comparison, kind))}
+    headline = figures.headline_plots(comparison) if scored else {}
+    sections = {
+        "learning": figures.learning_plots(comparison),
+        "policies": figures.behaviour_plots(comparison),
+        "attributes": figures.group_plots(comparison),
+    }
+    for name, table in found.items():
+        write_text(out / "tables" / f"{name}.csv", table.as_csv())
+        write_text(out / "tables" / f"{name}.tex", table.as_latex())
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the PDF's font lacks
+        for name, plots in ({name: [plot] for name, plot in headline.items()} | sections).items():
+            if plots:
+                write_pdf(out / "plots" / f"{name}.pdf", plots)
+
+    verdicts = tables.verdicts(comparison)
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True).get_template("report.html")
+    page = template.render(
+        title=title,
+        comparison=comparison,
+        protocol=PROTOCOLS[comparison.protocol],
+        measure=tables.TITLES[comparison.measure],
+        tables=found,
+        verdicts=verdicts,
+        headline=headline.values(),
+        sections=sections,
+        attributes=otb.ATTRIBUTES,
+        details=figures.sequence_details(comparison) if scored else [],
+    )
+    write_text(out / "report.html", page)
+    write_json(out / "summary.json", comparison.summary())
+    print_table(found["ranking"].header, found["ranking"].rows)
+    print(*verdicts, f"{comparison.coverage}. Report: {out / 'report.html'}", sep="\n")

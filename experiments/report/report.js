@@ -1,0 +1,27 @@
+document.getElementById("theme").onclick = () => {
+  const style = document.documentElement.style;
+  const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  style.colorScheme = dark ? "light" : "dark";
+};
+
+for (const heading of document.querySelectorAll("th")) {
+  heading.onclick = () => {
+    const column = heading.cellIndex, body = heading.closest("table").tBodies[0];
+    const ascending = heading.ariaSort ? heading.ariaSort === "descending" : column === 0;
+    for (const other of heading.parentNode.cells) other.ariaSort = null;
+    heading.ariaSort = ascending ? "ascending" : "descending";
+    const text = (row) => row.cells[column].textContent;
+    const order = column ? (a, b) => (parseFloat(a) || 0) - (parseFloat(b) || 0) : new Intl.Collator([], { numeric: true }).compare;
+    body.append(...[...body.rows].sort((a, b) => order(text(a), text(b)) * (ascending ? 1 : -1)));
+  };
+}
+
+// Pointing at a method in a legend dims the others.
+for (const entry of document.querySelectorAll(".legend li")) {
+  const highlight = (on) => {
+    for (const line of (entry.closest("figure, details") || document).querySelectorAll("path[data-method]"))
+      line.classList.toggle("dimmed", on && line.dataset.method !== entry.dataset.method);
+  };
+  entry.onmouseenter = entry.onfocus = () => highlight(true);
+  entry.onmouseleave = entry.onblur = () => highlight(false);
+}

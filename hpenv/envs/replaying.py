@@ -1,0 +1,23 @@
+"""Playing one clip under several settings at once, from the same state."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hpenv.arrays import Array
+from hpenv.envs.episodes import Episodes, advance
+from hpenv.envs.problem import Problem
+from hpenv.trackers.geometry import iou
+
+
+def total_overlap(
+    problem: Problem, copies: Episodes, decide: Callable[[Array], Array], horizon: int | None = None
+) -> tuple[Array, int]:
+    """Each copy's IoU summed over `horizon` frames or to the clip's end, and the number of frames."""
+    steering, total = problem.steering, np.zeros(len(copies.clips))
+    remaining = int((copies.last - copies.time).min())
+    frames = remaining if horizon is None else min(horizon, remaining)
+    for _ in range(frames):
+        copies = advance(problem, copies, steering.values(decide(steering.observation(copies.targets))))
+        total += np.nan_to_num(iou(copies.targets.state["box"], copies.truth()))
+    return total, frames
