@@ -54,7 +54,8 @@ class DeployedTracker:
     @property
     def lost(self) -> Any:
         """Whether the last box is probably not on the target. The search goes on, so it can clear again."""
-        return self._answer(self.targets.state["confidence"] < getattr(self.steering.tracker, "lost_below", 0.25))
+        state = self.targets.state
+        return self._answer(state.get("lost", state["confidence"] < getattr(self.steering.tracker, "lost_below", 0.25)))
 
     @property
     def hyperparameters(self) -> dict[str, Any]:

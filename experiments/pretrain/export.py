@@ -52,6 +52,7 @@ class _Graph:
     def convolve(self, source: _Activation, layer: nn.Conv2d, rectify: bool) -> _Activation:
         sample = layer(source.sample).relu() if rectify else layer(source.sample)
         weight = layer.weight.numpy() * source.scale[:, None, None]
+        weight = np.pad(weight, ((0, 0), (0, -weight.shape[1] % 4), (0, 0), (0, 0)))  # the crops' unused fourth channel
         bias = np.zeros(len(weight), np.float32) if layer.bias is None else layer.bias.numpy()
         shape = {"strides": layer.stride, "pads": layer.padding * 2}
         if not self.quantised:
@@ -97,7 +98,7 @@ def _build(network: Embedding, crops: Array, quantised: bool) -> onnx.ModelProto
     total = graph.add("Add", graph.add("Reshape", detail, np.array([0, CELLS // 2, 2, -1])), coarse)
     graph.add("LpNormalization", graph.add("Reshape", total, np.array([0, CELLS, CELLS, CHANNELS])), axis=-1)
     graph.nodes[-1].output[0] = "features"
-    given = helper.make_tensor_value_info("crops", TensorProto.UINT8, ["batch", CROP_PIXELS, CROP_PIXELS, 3])
+    given = helper.make_tensor_value_info("crops", TensorProto.UINT8, ["batch", CROP_PIXELS, CROP_PIXELS, 4])
     made = helper.make_tensor_value_info("features", TensorProto.FLOAT, ["batch", CELLS, CELLS, CHANNELS])
     body = helper.make_graph(graph.nodes, "embedded", [given], [made], graph.constants)
     return helper.make_model(body, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
@@ -108,7 +109,7 @@ def export_networks(network: Embedding, head: BoxHead, crops: Array, folder: Pat
     cuts = {name: torch.zeros(2, TAPS, TAPS, CHANNELS) for name in ("reference", "guess")}
     models = {precision: _build(network.eval(), crops, precision == "int8") for precision in ("int8", "fp32")}
     models["head"] = to_onnx(head.eval(), cuts, ["errors", "log_scales"])
-    weights_hash = digest(models["fp32"].SerializeToString(), models["head"].SerializeToString())
+    weights_hash = digest(*(weight.detach().numpy().tobytes() for weight in (*network.parameters(), *head.parameters())))
     for part, model in models.items():
         helper.set_model_props(model, {"format": str(FORMAT), "weights_hash": weights_hash})
         with replacing(folder / FILES[part]) as partial:

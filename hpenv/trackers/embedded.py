@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 from onnxruntime import InferenceSession
 
@@ -10,12 +11,15 @@ from hpenv.arrays import Array
 from hpenv.errors import InputError
 from hpenv.files import check_format
 from hpenv.runtime import ZOO, open_session, read_model
-from hpenv.trackers.cells import CELLS, CHANNELS, CROP_PIXELS, STRIDE, TEMPLATE_CELLS, sampling_matrix
+from hpenv.trackers.cells import CELLS, CHANNELS, CROP_PIXELS, STRIDE, TEMPLATE_CELLS, CELL_OFFSETS, sampling_matrix, target_mask
+from hpenv.trackers.fourier import Grid
 from hpenv.trackers.geometry import centres, crop, template_side
 
 FORMAT = 1
 FILES = {"int8": "embedded-int8.onnx", "fp32": "embedded-fp32.onnx", "head": "box-head.onnx"}
 TEMPLATE_PIXELS = TEMPLATE_CELLS * STRIDE
+MASK_WIDTH = 0.7  # of the mask that the network was trained with: less background leaks in
+SEARCH_GRID = Grid(CELL_OFFSETS, CELL_OFFSETS)
 
 
 def open_part(path: Path, first_input: str, threads: int) -> tuple[InferenceSession, str]:
@@ -38,13 +42,15 @@ class Embedded:
         self.session, self.weights_hash = open_part(self.path, "crops", threads)
         self._batch = 2 * threads  # larger batches fall out of the processor's cache
 
-    def __call__(self, frames: Sequence[Array], boxes: Array) -> tuple[Array, Array]:
-        """(N, CELLS, CELLS, CHANNELS) unit-length features, and the side of a cell in frame pixels."""
+    def __call__(self, frames: Sequence[Array], boxes: Array) -> tuple[Array, Array, Array]:
+        """(N, CELLS, CELLS, CHANNELS) unit-length features, a cell's side in frame pixels, and the crops."""
         cell = template_side(boxes[:, 2:]) / TEMPLATE_CELLS
         sides = (cell * (CROP_PIXELS / STRIDE)).tolist()
-        crops = np.array([crop(*region, CROP_PIXELS) for region in zip(frames, centres(boxes), sides, strict=True)])
+        crops = np.empty((len(boxes), CROP_PIXELS, CROP_PIXELS, 4), np.uint8)  # the fast int8 kernel needs 4 channels
+        for frame, centre, side, pixels in zip(frames, centres(boxes), sides, crops, strict=True):
+            cv2.cvtColor(crop(frame, centre, side, CROP_PIXELS), cv2.COLOR_BGR2BGRA, pixels)
         parts = [self.session.run(None, {"crops": crops[i : i + self._batch]})[0] for i in range(0, len(crops), self._batch)]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts), cell
+        return parts[0] if len(parts) == 1 else np.concatenate(parts), cell, crops
 
 
 def cut(features: Array, offset: Array, zoom: Array) -> Array:
@@ -52,3 +58,10 @@ def cut(features: Array, offset: Array, zoom: Array) -> Array:
     matrix = sampling_matrix(offset, zoom)
     rows = matrix[:, 1] @ features.reshape(-1, CELLS, CELLS * CHANNELS)
     return matrix[:, None, 0] @ rows.reshape(len(features), -1, CELLS, CHANNELS)
+
+
+def template_weights(extent: Array) -> Array:
+    """(N, TAPS, TAPS, 1) weights that sum to 1, so that a correlation is a mean cosine."""
+    axes = target_mask(MASK_WIDTH * extent)
+    axes /= axes.sum(-1, keepdims=True)
+    return (axes[:, 1, :, None] * axes[:, 0, None, :])[..., None]

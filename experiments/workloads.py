@@ -1,0 +1,137 @@
+"""What `hpenv speed` times. A workload is prepared once, then each call does one round."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import cv2
+import gymnasium
+import numpy as np
+
+from agents.learning.protocol import find_agent
+from baselines.opencv import OpenCVTracker
+from experiments.evaluation.starts import first_frame
+from hpenv import load_tracker
+from hpenv.arrays import Array
+from hpenv.data import Sequence
+from hpenv.policies import POLICIES
+from hpenv.steering import LIVE_ID, PAPER_ID
+
+PEER = "cv2.TrackerNano"
+CLIPS, CLIP_FRAMES = 12, 20
+
+Round = Callable[[], tuple[int, float | None]]
+"""Returns the steps it took, and the seconds that count if not all do."""
+Clip = tuple[list[Array], Array]
+
+
+def workloads(sequences: list[Sequence], nano: str | None) -> dict[str, Callable[[], Round]]:
+    sequences = sequences[:: max(len(sequences) // CLIPS, 1)][:CLIPS]
+    clips = [(list(islice(one.frames(first_frame(one)), CLIP_FRAMES)), one.boxes[first_frame(one)]) for one in sequences]
+    found: dict[str, Callable[[], Round]] = {}
+    if nano:
+        found[PEER] = lambda: _updates(OpenCVTracker("opencv-nano", nano), clips)
+        found["nano update"] = lambda: _updates(load_tracker("nano", "default", nano), clips)
+    for tracker in ("siam", "dcf"):
+        found[f"{tracker} update"] = partial(_deployed, clips, tracker, "default")
+        for policy in sorted((POLICIES / tracker).glob("*.onnx")):
+            found[f"{tracker} update, {policy.stem} policy"] = partial(_deployed, clips, tracker, policy.stem)
+    found["dcf update, fp32"] = partial(_deployed, clips, "dcf", "default", "fp32")
+    found["dcf update, 480p"] = lambda: _deployed(_resized(clips[:3], 854, 480), "dcf", "default")
+    found["dcf update, 4K"] = lambda: _deployed(_resized(clips[:3], 3840, 2160), "dcf", "default")
+    found["siamfc update (the paper's size)"] = partial(_paper_size, clips)
+    for env_id, tracker in ((PAPER_ID, "siam"), (LIVE_ID, "siam"), (PAPER_ID, "dcf")):
+        found[f"env.step, {env_id}, {tracker}"] = partial(_single_env, sequences, env_id, tracker)
+    for count, threads in ((16, 1), (16, 2), (256, 2)):
+        found[f"envs.step, {count} on {threads} thread{'s' * (threads > 1)}"] = partial(_vector_env, sequences, count, threads)
+    for agent in ("naf", "ddpg", "td3"):
+        found[f"training, {agent}"] = partial(_training, sequences, agent)
+    return found
+
+
+def _updates(tracker: Any, clips: list[Clip]) -> Round:
+    def one_round() -> tuple[int, float]:
+        seconds = 0.0
+        for frames, box in clips:
+            tracker.init(frames[0], box)
+            tracker.update(frames[1])  # OpenCV builds its network on the first
+            began = time.perf_counter()
+            for frame in frames[2:]:
+                tracker.update(frame)
+            seconds += time.perf_counter() - began
+        return sum(len(frames) - 2 for frames, _ in clips), seconds
+
+    return one_round
+
+
+def _deployed(clips: list[Clip], tracker: str, policy: str, weights: str | None = None) -> Round:
+    return _updates(load_tracker(tracker, policy, weights), clips)
+
+
+def _resized(clips: list[Clip], width: int, height: int) -> list[Clip]:
+    return [
+        ([cv2.resize(frame, (width, height)) for frame in frames], box * np.tile(np.array([width, height]) / frames[0].shape[1::-1], 2))
+        for frames, box in clips
+    ]
+
+
+def _paper_size(clips: list[Clip]) -> Round:
+    """Random weights cost the same as trained ones."""
+    import torch
+
+    from hpenv.trackers.alexnet import alexnet
+
+    with tempfile.TemporaryDirectory() as folder:
+        torch.save(alexnet().state_dict(), Path(folder) / "random.pth")
+        return _deployed([(clips[0][0][:4], clips[0][1])], "siamfc", "default", str(Path(folder) / "random.pth"))
+
+
+def _single_env(sequences: list[Sequence], env_id: str, tracker: str) -> Round:
+    """The same clips as the trackers', through the frame cache. Resets are not timed."""
+    env: Any = gymnasium.make(env_id, data=sequences, tracker=tracker)
+
+    def one_round() -> tuple[int, float]:
+        steps, seconds = 0, 0.0
+        for sequence in sequences:
+            env.reset(options={"sequence": sequence.name, "start": first_frame(sequence)})
+            began, over = time.perf_counter(), False
+            while not over:
+                over = any(env.step(env.unwrapped.default_action)[2:4])
+                steps += 1
+            seconds += time.perf_counter() - began
+        return steps, seconds
+
+    one_round()
+    return one_round
+
+
+def _vector_env(sequences: list[Sequence], count: int, threads: int) -> Round:
+    """Resets are timed."""
+    envs: Any = gymnasium.make_vec(PAPER_ID, count, data=sequences, threads=threads, autoreset_mode="SameStep")
+    actions, calls = np.tile(envs.default_action, (count, 1)), max(304 // count, 4)
+    envs.reset(seed=0)
+
+    def one_round() -> tuple[int, None]:
+        for _ in range(calls):
+            envs.step(actions)
+        return calls * count, None
+
+    one_round()
+    return one_round
+
+
+def _training(sequences: list[Sequence], name: str) -> Round:
+    """With one update of 128 a step."""
+    kind, settings = find_agent(name)
+    agent = kind(gymnasium.make_vec(PAPER_ID, 8, data=sequences, threads=1, autoreset_mode="SameStep"), 224_000, 0, **settings)
+    agent.learn(600)
+
+    def one_round() -> tuple[int, None]:
+        agent.learn(200)
+        return 200, None
+
+    return one_round

@@ -1,0 +1,158 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from got10k.experiments import ExperimentGOT10k, ExperimentOTB
+from got10k.utils.metrics import poly_iou
+
+from experiments.evaluation import intervals, vot
+from experiments.evaluation.methods import Method
+from experiments.evaluation.playing import play_sequence
+from experiments.evaluation.records import Record, Run
+from experiments.evaluation.scoring import overall, score_sequence
+from experiments.evaluation.starts import sre_boxes, tre_starts
+from hpenv.data import Sequence, open_dataset
+from hpenv.data.annotations import Annotation, read_annotation
+from tests.footage import write_boxes, write_frames, write_sequence
+
+
+def summary(folder):
+    return json.loads((folder / "summary.json").read_text())
+
+
+def bare(boxes, name="made"):
+    return Sequence(name, Path(name), lambda: Annotation(np.array(boxes, float)), list, starts_at=0)
+
+
+def test_the_published_otb100_scores(shared, hpenv_run, tmp_path):
+    results = shared / "otb100" / "results"
+    hpenv_run("score", shared / "otb100" / "truth", results / "Siam-conv5", results / "SiamFC-3s", "--out", tmp_path)
+    methods = summary(tmp_path)["methods"]
+    for name, expected in {"Siam-conv5": (0.5882, 0.7684), "SiamFC-3s": (0.5824, 0.7705)}.items():
+        assert (methods[name]["auc"], methods[name]["precision"]) == pytest.approx(expected, abs=0.001)
+    assert {name: part["sequences"] for name, part in methods["Siam-conv5"]["subsets"].items()} == {"OTB-2013": 51, "OTB-50": 50, "OTB-100": 100}
+    assert len(methods["Siam-conv5"]["attributes"]) == 11
+
+
+def test_tre_starts_where_the_toolkit_did(shared):
+    rows = list(csv.DictReader((shared / "otb100" / "sequences.tsv").read_text().splitlines(), delimiter="\t"))
+    assert len(rows) == 100
+    for row in rows:
+        sequence = bare(read_annotation(shared / "otb100" / "truth" / f"{row['name']}.txt").boxes, row["name"])
+        assert tre_starts(sequence) == list(map(int, row["tre_starts"].split(","))), row["name"]
+
+
+def test_tre_never_starts_without_a_target():
+    boxes = np.ones((60, 4))
+    boxes[5:30] = np.nan
+    assert tre_starts(bare(boxes)) == [0, 1, 2, 3, 4, *range(30, 41)]
+
+
+def test_sre_boxes():
+    assert sre_boxes(np.array([100.0, 50, 40, 20]), np.array([640, 480])).tolist() == [
+        *([96, 50, 40, 20], [104, 50, 40, 20], [100, 48, 40, 20], [100, 52, 40, 20]),
+        *([96, 48, 44, 22], [100, 48, 44, 22], [96, 50, 44, 22], [100, 50, 44, 22]),
+        *([104, 52, 32, 16], [102, 51, 36, 18], [98, 49, 44, 22], [96, 48, 48, 24]),
+    ]
+
+
+@pytest.fixture
+def got10k_layout(tmp_path):
+    """Two sequences of different lengths with covered frames, and noisy results, as got10k keeps them."""
+    rng, names = np.random.default_rng(0), ["a", "b"]
+    for number, name in enumerate(names):
+        folder, length = tmp_path / "data" / "val" / name, 20 + 25 * number
+        _, truth = write_sequence(folder, number, length, "{:08d}.jpg", "groundtruth.txt")
+        for label in ("cover", "absence", "cut_by_image"):
+            np.savetxt(folder / f"{label}.label", (np.arange(length) % 7 != 3) * 8 * (label == "cover"), "%d")
+        (folder / "meta_info.ini").write_text("[METAINFO]\nresolution: (288, 216)\n")
+        found = np.abs(truth + rng.normal(0, 3 + 5 * number, truth.shape))
+        found[5, 2:] += 300  # past the frame's far edges
+        write_boxes(tmp_path / "results" / "GOT-10k" / "noisy" / name / f"{name}_001.txt", found)
+        np.savetxt(tmp_path / "results" / "GOT-10k" / "noisy" / name / f"{name}_time.txt", np.ones(length))
+    (tmp_path / "data" / "val" / "list.txt").write_text("\n".join(names))
+    return tmp_path
+
+
+def test_got10k_scores_equal_the_toolkits(got10k_layout, hpenv_run):
+    root = got10k_layout
+    experiment = ExperimentGOT10k(str(root / "data"), "val", str(root / "results"), str(root / "reports"))
+    experiment.plot_curves = lambda *_: None
+    expected = experiment.report(["noisy"])["noisy"]["overall"]
+    hpenv_run("score", root / "data", root / "results" / "GOT-10k" / "noisy", "--protocol", "got10k", "--out", root / "out")
+    ours = summary(root / "out")
+    assert [ours["ao"], ours["sr50"], ours["sr75"]] == pytest.approx([expected["ao"], expected["sr"], expected["succ_curve"][75]])
+
+
+def test_one_pass_curves_equal_got10ks():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(10, 60, (300, 4)).astype(float)
+    found = np.abs(truth + rng.integers(-14, 14, truth.shape))
+    found[0] = truth[0]
+    toolkit = ExperimentOTB.__new__(ExperimentOTB)  # its constructor downloads OTB
+    toolkit.nbins_iou, toolkit.nbins_ce = 21, 51
+    success, precision = toolkit._calc_curves(*toolkit._calc_metrics(found, truth))
+    curves = score_sequence(bare(truth), Record([Run(0, found)]), "ope").curves
+    np.testing.assert_allclose(curves["success"], success)
+    np.testing.assert_allclose(curves["precision"], precision)
+
+
+def test_a_perfect_tracker_absent_frames_and_normalised_precision():
+    truth = np.array([[0, 0, 100, 10]] * 3 + [[np.nan] * 4])
+    assert score_sequence(bare(truth), Record([Run(0, truth.copy())]), "ope").figures["auc"] == pytest.approx(20 / 21)
+    found = truth + np.array([[0, 0, 0, 0], [15, 0, 0, 0], [0, 3, 0, 0], [0, 0, 0, 0]])
+    assert score_sequence(bare(truth), Record([Run(0, found)]), "ope").figures["normalised_precision"] == pytest.approx(2 / 3)
+
+
+def test_polygon_overlap():
+    diamond = np.array([[[10.0, 0], [20, 10], [10, 20], [0, 10]]])
+    truth, extent = Annotation(np.array([[0.0, 0, 20, 20]]), diamond), np.array([100, 100])
+    assert vot.overlaps(truth.boxes, truth, extent) == pytest.approx([0.5])
+    assert vot.overlaps(np.array([[0.0, 0, 4, 4]]), truth, extent) == [0]
+    leaving = np.array([[-7.0, 3, 20, 9]])
+    assert vot.overlaps(leaving, truth, extent) == pytest.approx(poly_iou(diamond.reshape(1, 8), leaving, bound=(100, 100)))
+
+
+def test_expected_overlap_worked_on_paper():
+    segments = [vot.Segment(np.array([1, 0.8, 0.4, 0]), True), vot.Segment(np.array([1, 0.6, 0.6, 0.3, 0.5]), False)]
+    # Lengths 2 to 6. The first run goes on with zeros; the second drops out after 5 frames.
+    curve = [(0.8 + 0.6) / 2, (0.6 + 0.6) / 2, (0.4 + 0.5) / 2, (0.3 + 0.5) / 2, 0.24]
+    assert vot.expected_overlaps(segments, 6)[2:] == pytest.approx(curve)
+    assert vot.eao(segments, (4, 6)) == pytest.approx((0.45 + 0.4 + 0.24) / 3)
+
+
+class Still:
+    def init(self, frame, box):
+        self.box = box
+
+    def update(self, frame):
+        return self.box
+
+
+def test_vot_restarts_worked_on_paper(tmp_path, monkeypatch):
+    # A tracker that never moves. Overlap is 1 to frame 11, 1/3 to 14 and 0 at 15; it restarts at 20.
+    xs = [0] * 12 + [5] * 3 + [50] * 17 + [52] * 8
+    write_frames(tmp_path, [np.zeros((20, 80, 3), np.uint8)] * 40)
+    write_boxes(tmp_path / "groundtruth.txt", [[x, 0, 10, 10] for x in xs])
+    monkeypatch.setattr(Method, "follower", lambda *_: Still())
+    (sequence,) = open_dataset(tmp_path)
+    record = play_sequence(Method("still"), sequence, "vot")
+    assert [(run.start, len(run.boxes), run.failed) for run in record.runs] == [(0, 16, True), (20, 20, False)]
+    figures = overall([score_sequence(sequence, record, "vot")], "vot", (20, 20))
+    assert figures["accuracy"] == pytest.approx((2 + 3 / 3 + 2 + 8 * 2 / 3) / 15)  # frames 10 to 14 and 30 to 39
+    assert (figures["failures"], figures["robustness"]) == (1, 2.5)
+    assert figures["eao"] == pytest.approx(((11 + 1) / 19 + (11 + 8 * 2 / 3) / 19) / 2)
+
+
+def test_the_bootstrap_matches_the_normal_interval_and_pairs_methods():
+    scores, videos = np.random.default_rng(0).normal(0.5, 0.2, (1, 400)), np.arange(400)
+    half = 1.96 * scores.std() / 20
+    first = intervals.resampled_means(scores, videos)
+    assert intervals.interval(first) == pytest.approx([scores.mean() - half, scores.mean() + half], abs=0.002)
+    assert intervals.interval(intervals.resampled_means(scores + 0.001, videos, 1) - first) == pytest.approx([0.001, 0.001])
+    twice = intervals.resampled_means(scores.repeat(2, 1), videos.repeat(2))  # a second target adds no evidence
+    assert intervals.interval(twice) == pytest.approx(intervals.interval(first))
+    assert np.ptp(intervals.interval(intervals.resampled_means(scores + np.array([[0], [0.3]]), videos))) > 0.29
+    assert intervals.interquartile_mean(np.array([0, 0, 1, 2, 3, 4, 50, 100])) == 2.5

@@ -1,0 +1,137 @@
+import cv2
+import numpy as np
+import onnx
+import pytest
+import torch
+from torch import nn
+
+from hpenv import InputError, load_tracker
+from hpenv.exporting import to_onnx
+from hpenv.trackers import make_tracker
+from hpenv.trackers.contract import check_tracker
+from hpenv.trackers.geometry import crop, iou
+from hpenv.trackers.siam import Siam
+from tests.footage import follow, scene
+
+
+class RedFinder(nn.Module):
+    """NanoTrack's backbone interface: every channel is the redness of a 16-pixel cell."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(3, 48, 17, 16, 8, bias=False)
+        self.conv.weight.data = torch.tensor([1.0, 0, -1]).view(1, 3, 1, 1).repeat(48, 1, 17, 17) / 17**2 / 255
+
+    def forward(self, image):
+        return self.conv(image)
+
+
+class FixedBoxHead(nn.Module):
+    """NanoTrack's head interface: the reddest cell wins, and each proposes a box of 64 crop pixels."""
+
+    def __init__(self):
+        super().__init__()
+        self.score, self.edges = nn.Conv2d(48, 2, 1), nn.Conv2d(48, 4, 1)
+        self.score.weight.data = torch.tensor([0, 6 / 48]).view(2, 1, 1, 1).repeat(1, 48, 1, 1)
+        self.score.bias.data = torch.tensor([3.0, 0])
+        self.edges.weight.data.zero_()
+        self.edges.bias.data.fill_(32)
+
+    def forward(self, template, search):
+        seen = search + 0.1 * template.mean((2, 3), keepdim=True)
+        return self.score(seen), self.edges(seen)
+
+
+@pytest.fixture(scope="module")
+def tiny_nano(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("nano")
+    onnx.save(to_onnx(RedFinder(), {"input": torch.zeros(1, 3, 255, 255)}, ["output"]), folder / "nanotrack_backbone_sim.onnx")
+    inputs = {"input1": torch.zeros(1, 48, 8, 8), "input2": torch.zeros(1, 48, 16, 16)}
+    onnx.save(to_onnx(FixedBoxHead(), inputs, ["output1", "output2"]), folder / "nanotrack_head_sim.onnx")
+    return folder
+
+
+def test_nano_follows_what_its_networks_find(tiny_nano):
+    truth = np.array([[60 + 9 * time, 140 - 5 * time, 32, 32] for time in range(15)], float)
+    frames = [np.zeros((200, 260, 3), np.uint8) for _ in truth]
+    for frame, (x, y, _, _) in zip(frames, truth.astype(int), strict=True):
+        cv2.circle(frame, (x + 16, y + 16), 9, (0, 0, 255), -1)
+    assert iou(follow(load_tracker("nano", weights=tiny_nano), frames, truth[0]), truth).min() > 0.55
+
+
+def test_nano_keeps_the_contract(tiny_nano):
+    check_tracker(make_tracker("nano", tiny_nano))
+
+
+def test_nano_names_what_is_missing(tmp_path):
+    with pytest.raises(InputError, match=r"one \*backbone\*\.onnx"):
+        make_tracker("nano", tmp_path)
+
+
+LAYERS = [((96, 3, 11, 11), 2, 1), ((256, 48, 5, 5), 1, 2), ((384, 256, 3, 3), 1, 1), ((384, 192, 3, 3), 1, 2), ((256, 192, 3, 3), 1, 2)]
+
+
+def test_siamfc_gives_the_response_of_its_checkpoint(tmp_path):
+    torch.manual_seed(0)
+    weights = {}
+    for number, (shape, _, _) in enumerate(LAYERS, 1):
+        weights[f"backbone.conv{number}.0.weight"] = torch.randn(shape) / np.prod(shape[1:]) ** 0.5 / (2 if number > 1 else 30)
+        names = ["0.bias", *(["1.weight", "1.bias", "1.running_mean", "1.running_var"] if number < 5 else [])]
+        weights |= {f"backbone.conv{number}.{name}": torch.rand(shape[0]) * 0.2 + 0.3 for name in names}
+    torch.save(weights, tmp_path / "siamfc.pth")
+
+    def embed(image):
+        x = torch.from_numpy(image[..., ::-1].copy()).permute(2, 0, 1)[None].float()
+        for number, (_, stride, groups) in enumerate(LAYERS, 1):
+            own = {name.split(".", 2)[2]: value for name, value in weights.items() if f"conv{number}" in name}
+            x = nn.functional.conv2d(x, own["0.weight"], own["0.bias"], stride, groups=groups)
+            if number < 5:
+                x = nn.functional.batch_norm(x, own["1.running_mean"], own["1.running_var"], own["1.weight"], own["1.bias"], eps=1e-6).relu()
+            x = nn.functional.max_pool2d(x, 3, 2) if number < 3 else x
+        return x
+
+    frames, box, centre = scene(length=2)[0], np.array([[100.0, 80, 40, 40]]), np.array([120.0, 100])
+    expected = 0.001 * nn.functional.conv2d(embed(crop(frames[1], centre, 80 * 255 / 127, 255)), embed(crop(frames[0], centre, 80, 127)))
+    tracker = make_tracker("siamfc", tmp_path / "siamfc.pth")
+    state = tracker.start(frames[:1], box)
+    look = tracker.look(state, frames[1:], np.array([1.04]))
+    np.testing.assert_allclose(look["maps"][0, 1, ::2, ::2] * 20, expected[0, 0], rtol=1e-4)
+    same_frame = tracker.look(state, frames[:1], np.array([1.04]))
+    np.testing.assert_allclose(tracker.template_at(state, same_frame, box), state["template"], atol=2e-3)
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()
+
+
+def test_siamfc_runs_no_pickled_code(tmp_path):
+    torch.save({"weight": Trap(tmp_path / "sprung")}, tmp_path / "trap.pth")
+    with pytest.raises(InputError, match=r"trap\.pth"):
+        make_tracker("siamfc", tmp_path / "trap.pth")
+    assert not (tmp_path / "sprung").exists()
+
+
+class ChangesItsState(Siam):
+    def commit(self, state, look, hyperparameters):
+        state["template"] *= 0.9
+        return super().commit(state, look, hyperparameters)
+
+
+class MixesRows(Siam):
+    def commit(self, state, look, hyperparameters):
+        return super().commit(state, look | {"maps": look["maps"][::-1]}, hyperparameters)
+
+
+class SmallMaps(Siam):
+    def look(self, state, frames, scale_step):
+        return {"maps": np.zeros((len(frames), 3, 17, 17))}
+
+
+@pytest.mark.parametrize(("kind", "rule"), [(ChangesItsState, "change their arguments"), (MixesRows, "others in its batch"), (SmallMaps, "'maps' with rows of shape")])
+def test_the_contract_check_names_the_broken_rule(kind, rule):
+    with pytest.raises(InputError, match=rule):
+        check_tracker(kind())
