@@ -60,7 +60,9 @@ class DirectSearch(common.TorchAgent):
         directions = torch.from_numpy(self.rng.normal(size=(settings.pairs, *weights.shape))).float()
         changes = settings.spread * torch.cat([directions, -directions])
         episodes = begin(problem, self.rng, None, None)[[0] * len(changes)]
-        total, frames = total_overlap(problem, episodes, lambda seen: self.linear(torch.from_numpy(seen), changes).numpy())
+        total, frames = total_overlap(
+            problem, episodes, lambda seen: self.linear(torch.from_numpy(seen), changes).numpy()
+        )
         self.spent += frames * len(changes)
         # One clip that is lost on one side only would otherwise outweigh a hundred others.
         gain = torch.from_numpy(np.subtract(*np.split(total / frames, 2))).float().clamp(-0.25, 0.25)
@@ -72,7 +74,11 @@ class DirectSearch(common.TorchAgent):
         return self.linear
 
     def state(self) -> dict[str, Any]:
-        return {"linear": self.linear.state_dict(), "steps": (self.spent, self._asked), "rng": self.rng.bit_generator.state}
+        return {
+            "linear": self.linear.state_dict(),
+            "steps": (self.spent, self._asked),
+            "rng": self.rng.bit_generator.state,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.linear.load_state_dict(state["linear"])

@@ -72,7 +72,9 @@ class _Stable(common.TorchAgent):
     def state(self) -> dict[str, Any]:
         state = {"parameters": self.model.get_parameters(), "steps": self.model.num_timesteps, "asked": self._asked}
         if replay := getattr(self.model, "replay_buffer", None):
-            state["replay"] = {name: torch.from_numpy(getattr(replay, name)[: replay.size()]) for name in _REPLAY_COLUMNS}
+            state["replay"] = {
+                name: torch.from_numpy(getattr(replay, name)[: replay.size()]) for name in _REPLAY_COLUMNS
+            }
             state["replay_end"] = int(replay.pos), bool(replay.full)
         if hasattr(self.model, "log_ent_coef"):
             state["log_ent_coef"] = self.model.log_ent_coef.detach()
@@ -93,7 +95,9 @@ class _Stable(common.TorchAgent):
 class TD3(_Stable):
     def arguments(self, steps: int) -> dict[str, Any]:
         zeros, noise = np.zeros(self.envs.single_action_space.shape), common.OrnsteinUhlenbeck
-        return super().arguments(steps) | {"action_noise": OrnsteinUhlenbeckActionNoise(zeros, zeros + noise.SPREAD, noise.PULL, dt=1)}
+        return super().arguments(steps) | {
+            "action_noise": OrnsteinUhlenbeckActionNoise(zeros, zeros + noise.SPREAD, noise.PULL, dt=1)
+        }
 
 
 class DDPG(TD3):

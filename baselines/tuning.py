@@ -47,7 +47,9 @@ def search(scorer: Scorer, default: Array, sampler: str, trials: int, clips: int
     actions, scores = default[None], scorer(default[None], range(ends[0]))
     for done in range(0, trials, TRIALS_AT_ONCE):
         asked = [study.ask() for _ in range(min(TRIALS_AT_ONCE, trials - done))]
-        tried = np.array([[trial.suggest_float(str(axis), -1, 1) for axis in range(len(default))] for trial in asked], np.float32)
+        tried = np.array(
+            [[trial.suggest_float(str(axis), -1, 1) for axis in range(len(default))] for trial in asked], np.float32
+        )
         actions, scores = np.vstack([actions, tried]), np.vstack([scores, scorer(tried, range(ends[0]))])
         for trial, score in zip(asked, scores[-len(asked) :].mean(1), strict=True):
             study.tell(trial, score)

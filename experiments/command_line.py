@@ -39,7 +39,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--policy": {"default": "best", "help": "best, default, tuned, a shipped agent's name, or a policy.onnx"},
     "--protocol": {"choices": PROTOCOLS, "default": "ope", "help": "how to run and score"},
     "--sequences": {"type": _names, "help": "only these names, or OTB-2013, OTB-50 or OTB-100"},
-    "--vot-year": {"type": int, "choices": range(2015, 2020), "help": "sets EAO's lengths; else the year in the folder's name, or 2018"},
+    "--vot-year": {
+        "type": int,
+        "choices": range(2015, 2020),
+        "help": "sets EAO's lengths; else the year in the folder's name, or 2018",
+    },
     "--workers": {"type": _at_least(1), "help": "processes; without it, one a core"},
     "--steps": {"type": _at_least(1), "default": 224_000, "help": "environment steps"},
     "--seed": {"type": _at_least(0), "default": 0, "help": "the random seed"},
@@ -54,7 +58,9 @@ _LEARNING = ("--data", *_TRACKER, "--steps", "--env", "--clip-length", "--augmen
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="hpenv", description="Learn, run and evaluate visual trackers whose hyperparameters change on every frame.")
+    parser = _Parser(
+        prog="hpenv", description="Learn, run and evaluate visual trackers whose hyperparameters change on every frame."
+    )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, purpose: str, *options: str, **defaults: Any) -> argparse.ArgumentParser:
@@ -64,8 +70,23 @@ def build_parser() -> argparse.ArgumentParser:
         made.set_defaults(**defaults)
         return made
 
-    benchmark = command("benchmark", "train agents and compare them with the baselines", "--out", *_LEARNING, "--test", "--protocol", "--vot-year", "--workers", steps=8000)
-    benchmark.add_argument("--agents", type=_names, default=["naf", "ddpg", "td3"], help=f"{AGENTS}; tuned, oracle, pretrained:NAME, a policy.onnx; ablation")
+    benchmark = command(
+        "benchmark",
+        "train agents and compare them with the baselines",
+        "--out",
+        *_LEARNING,
+        "--test",
+        "--protocol",
+        "--vot-year",
+        "--workers",
+        steps=8000,
+    )
+    benchmark.add_argument(
+        "--agents",
+        type=_names,
+        default=["naf", "ddpg", "td3"],
+        help=f"{AGENTS}; tuned, oracle, pretrained:NAME, a policy.onnx; ablation",
+    )
     benchmark.add_argument("--seeds", type=_at_least(1), default=1, help="runs of each agent")
     benchmark.add_argument("--folds", type=_at_least(2), help="cross-validate by video within --data")
 
@@ -73,12 +94,34 @@ def build_parser() -> argparse.ArgumentParser:
     train.add_argument("agent", help=AGENTS)
     train.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="one of the agent's settings")
 
-    tune = command("tune", "find the best fixed setting", "--out", "--data", *_TRACKER, "--seed", "--clip-length", "--augment", "--workers", clip_length=100)
+    tune = command(
+        "tune",
+        "find the best fixed setting",
+        "--out",
+        "--data",
+        *_TRACKER,
+        "--seed",
+        "--clip-length",
+        "--augment",
+        "--workers",
+        clip_length=100,
+    )
     tune.add_argument("--sampler", choices=("random", "tpe"), default="random", help="random search, or Optuna's TPE")
     tune.add_argument("--trials", type=_at_least(1), default=300, help="settings to try")
     tune.add_argument("--clips", type=_at_least(1), default=54, help="clips that the best trials play")
 
-    evaluate = command("evaluate", "run a tracker through a dataset and report", "--out", *_TRACKER, "--policy", "--protocol", "--sequences", "--vot-year", "--workers", tracker="dcf")
+    evaluate = command(
+        "evaluate",
+        "run a tracker through a dataset and report",
+        "--out",
+        *_TRACKER,
+        "--policy",
+        "--protocol",
+        "--sequences",
+        "--vot-year",
+        "--workers",
+        tracker="dcf",
+    )
     evaluate.add_argument("data", type=Path, help="a dataset's folder, or a video with its annotation beside it")
 
     score = command("score", "report on saved boxes", "--out", "--sequences")
@@ -88,7 +131,12 @@ def build_parser() -> argparse.ArgumentParser:
 
     track = command("track", "follow targets through a video", *_TRACKER, "--policy", tracker="dcf")
     track.add_argument("video", type=Path, help="a video file or a folder of frames")
-    track.add_argument("--box", action="append", metavar="X,Y,W,H", help="the first box; repeat for more targets; without it, a window asks")
+    track.add_argument(
+        "--box",
+        action="append",
+        metavar="X,Y,W,H",
+        help="the first box; repeat for more targets; without it, a window asks",
+    )
     track.add_argument("--out", type=Path, required=True, help="the box file to write")
     track.add_argument("--render", type=Path, help="also write a .mp4, .webm or .avi with the boxes")
 
@@ -113,7 +161,11 @@ def build_parser() -> argparse.ArgumentParser:
 
 def run(words: list[str]) -> int:
     # argparse would take the box -5,0,20,20 for an option.
-    joined = [f"--box={word}" if before == "--box" else word for before, word in zip(["", *words], words, strict=False) if word != "--box"]
+    joined = [
+        f"--box={word}" if before == "--box" else word
+        for before, word in zip(["", *words], words, strict=False)
+        if word != "--box"
+    ]
     arguments = build_parser().parse_args(joined)
     try:
         from hpenv.errors import InputError

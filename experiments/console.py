@@ -9,7 +9,9 @@ from rich.table import Table
 
 def progress_bar() -> Progress:
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
-    return Progress(*columns, TimeRemainingColumn(elapsed_when_finished=True), console=Console(stderr=True), refresh_per_second=2)
+    return Progress(
+        *columns, TimeRemainingColumn(elapsed_when_finished=True), console=Console(stderr=True), refresh_per_second=2
+    )
 
 
 def print_table(header: list[str], rows: Iterable[list[str]]) -> None:

@@ -12,7 +12,9 @@ FORMAT = 1
 MARKER = "run.json"
 
 
-def claim(folder: Path, command: str, settings: dict[str, Any], outputs: tuple[str, ...], set_aside: bool = False) -> None:
+def claim(
+    folder: Path, command: str, settings: dict[str, Any], outputs: tuple[str, ...], set_aside: bool = False
+) -> None:
     """Take `folder` for a run that writes `outputs`. The same settings resume.
 
     Other settings of the same command are refused, or with `set_aside`, their outputs move to `earlier/`.
@@ -26,9 +28,13 @@ def claim(folder: Path, command: str, settings: dict[str, Any], outputs: tuple[s
         raise InputError(f"{folder}: holds other work ({present[0]}); choose another --out")
     if earlier:
         check_format(marker, earlier.get("format"), FORMAT)
-        changed = [name for name in settings if name in earlier["settings"] and earlier["settings"][name] != settings[name]]
+        changed = [
+            name for name in settings if name in earlier["settings"] and earlier["settings"][name] != settings[name]
+        ]
         if changed and not set_aside:
-            raise InputError(f"{folder}: holds a run with another {changed[0]} ({earlier['settings'][changed[0]]}); choose another --out")
+            raise InputError(
+                f"{folder}: holds a run with another {changed[0]} ({earlier['settings'][changed[0]]}); choose another --out"
+            )
         if changed:
             aside = next(path for n in itertools.count(1) if not (path := folder / "earlier" / str(n)).exists())
             aside.mkdir(parents=True)

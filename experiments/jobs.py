@@ -42,13 +42,17 @@ class Workers:
             yield from enumerate(work(*job) for job in jobs)
             return
         if not self._pool:
-            self._pool = ProcessPoolExecutor(self.count, multiprocessing.get_context("spawn"), hpenv_command.prepare_process)
+            self._pool = ProcessPoolExecutor(
+                self.count, multiprocessing.get_context("spawn"), hpenv_command.prepare_process
+            )
         futures = {self._pool.submit(_in_worker, work, *job): index for index, job in enumerate(jobs)}
         try:
             for future in as_completed(futures):
                 yield futures.pop(future), future.result()
         except BrokenProcessPool:
-            raise InputError("a worker was killed, perhaps for lack of memory; run the command again to resume") from None
+            raise InputError(
+                "a worker was killed, perhaps for lack of memory; run the command again to resume"
+            ) from None
 
     def map(self, work: Callable[..., Result], jobs: Sequence[tuple[Any, ...]]) -> list[Result]:
         results = dict(self.unordered(work, jobs))

@@ -35,9 +35,14 @@ def write_fixed_policy(path: Path, problem: Problem, action: Array, notes: dict[
         helper.make_node("Concat", ["batch", "width"], ["shape"], axis=0),
         helper.make_node("Expand", ["setting", "shape"], ["action"]),
     ]
-    given = helper.make_tensor_value_info("observation", TensorProto.FLOAT, ["batch", *problem.steering.observation_shape])
+    given = helper.make_tensor_value_info(
+        "observation", TensorProto.FLOAT, ["batch", *problem.steering.observation_shape]
+    )
     made = helper.make_tensor_value_info("action", TensorProto.FLOAT, ["batch", len(action)])
-    constants = [numpy_helper.from_array(action, "setting"), helper.make_tensor("width", TensorProto.INT64, [1], [len(action)])]
+    constants = [
+        numpy_helper.from_array(action, "setting"),
+        helper.make_tensor("width", TensorProto.INT64, [1], [len(action)]),
+    ]
     graph = helper.make_graph(nodes, "fixed", [given], [made], constants)
     with replacing(path) as partial:
         onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), partial)

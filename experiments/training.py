@@ -85,7 +85,9 @@ def train(recipe: Recipe, out: Path, on_progress: Callable[[int], None] | None =
     return dict(progress)
 
 
-def _learn(agent: Any, recorder: _Recorder, budget: int, progress: dict[str, Any], out: Path, report: Callable[[int], None]) -> None:
+def _learn(
+    agent: Any, recorder: _Recorder, budget: int, progress: dict[str, Any], out: Path, report: Callable[[int], None]
+) -> None:
     from torch.utils.tensorboard import SummaryWriter
 
     chunk = ENVIRONMENTS * -(-min(budget // POINTS + 1, LONGEST_CHUNK) // ENVIRONMENTS)
@@ -101,7 +103,11 @@ def _learn(agent: Any, recorder: _Recorder, budget: int, progress: dict[str, Any
             progress["curve"].append(figures | {"step": progress["steps"]})
             for name, value in figures.items():
                 board.add_scalar(f"train/{name}", value, progress["steps"])
-            if progress["steps"] >= budget or len(progress["curve"]) == 1 or time.monotonic() - saved > CHECKPOINT_SECONDS:
+            if (
+                progress["steps"] >= budget
+                or len(progress["curve"]) == 1
+                or time.monotonic() - saved > CHECKPOINT_SECONDS
+            ):
                 _checkpoint(agent, progress, out)
                 saved = time.monotonic()
     report(budget)
@@ -123,7 +129,10 @@ def _check_export(agent: Any, envs: Any, path: Path) -> None:
     observations, _ = envs.reset(seed=0)
     exported, _ = OnnxPolicy(path)(observations, {})
     predicted = np.asarray(agent.predict(observations))
-    if exported.shape != predicted.shape or np.median(np.abs(exported.clip(-1, 1) - predicted.clip(-1, 1)).max(1)) > 1e-3:
+    if (
+        exported.shape != predicted.shape
+        or np.median(np.abs(exported.clip(-1, 1) - predicted.clip(-1, 1)).max(1)) > 1e-3
+    ):
         raise InputError(f"{type(agent).__name__}: the exported policy does not give the actions that predict gives")
 
 

@@ -31,7 +31,9 @@ Clip = tuple[list[Array], Array]
 
 def workloads(sequences: list[Sequence], nano: str | None) -> dict[str, Callable[[], Round]]:
     sequences = sequences[:: max(len(sequences) // CLIPS, 1)][:CLIPS]
-    clips = [(list(islice(one.frames(first_frame(one)), CLIP_FRAMES)), one.boxes[first_frame(one)]) for one in sequences]
+    clips = [
+        (list(islice(one.frames(first_frame(one)), CLIP_FRAMES)), one.boxes[first_frame(one)]) for one in sequences
+    ]
     found: dict[str, Callable[[], Round]] = {}
     if nano:
         found[PEER] = lambda: _updates(OpenCVTracker("opencv-nano", nano), clips)
@@ -47,7 +49,9 @@ def workloads(sequences: list[Sequence], nano: str | None) -> dict[str, Callable
     for env_id, tracker in ((PAPER_ID, "siam"), (LIVE_ID, "siam"), (PAPER_ID, "dcf")):
         found[f"env.step, {env_id}, {tracker}"] = partial(_single_env, sequences, env_id, tracker)
     for count, threads in ((16, 1), (16, 2), (256, 2)):
-        found[f"envs.step, {count} on {threads} thread{'s' * (threads > 1)}"] = partial(_vector_env, sequences, count, threads)
+        found[f"envs.step, {count} on {threads} thread{'s' * (threads > 1)}"] = partial(
+            _vector_env, sequences, count, threads
+        )
     for agent in ("naf", "ddpg", "td3"):
         found[f"training, {agent}"] = partial(_training, sequences, agent)
     return found
@@ -74,7 +78,10 @@ def _deployed(clips: list[Clip], tracker: str, policy: str, weights: str | None 
 
 def _resized(clips: list[Clip], width: int, height: int) -> list[Clip]:
     return [
-        ([cv2.resize(frame, (width, height)) for frame in frames], box * np.tile(np.array([width, height]) / frames[0].shape[1::-1], 2))
+        (
+            [cv2.resize(frame, (width, height)) for frame in frames],
+            box * np.tile(np.array([width, height]) / frames[0].shape[1::-1], 2),
+        )
         for frames, box in clips
     ]
 
@@ -127,7 +134,9 @@ def _vector_env(sequences: list[Sequence], count: int, threads: int) -> Round:
 def _training(sequences: list[Sequence], name: str) -> Round:
     """With one update of 128 a step."""
     kind, settings = find_agent(name)
-    agent = kind(gymnasium.make_vec(PAPER_ID, 8, data=sequences, threads=1, autoreset_mode="SameStep"), 224_000, 0, **settings)
+    agent = kind(
+        gymnasium.make_vec(PAPER_ID, 8, data=sequences, threads=1, autoreset_mode="SameStep"), 224_000, 0, **settings
+    )
     agent.learn(600)
 
     def one_round() -> tuple[int, None]:

@@ -36,7 +36,7 @@ class FixedPolicy:
         self.identity = digest(self.action.tobytes())
 
     def __call__(self, observations: Array, memory: State) -> tuple[Array, State]:
-        return np.tile(self.action, (len(observations), 1)), memory
+        return self.action[None].repeat(len(observations), 0), memory
 
 
 class OnnxPolicy:
@@ -56,7 +56,9 @@ class OnnxPolicy:
         self._outputs = ["action", *(f"next_{name}" for name in self._remembered)]
 
     def __call__(self, observations: Array, memory: State) -> tuple[Array, State]:
-        memory = memory or {name: np.zeros((len(observations), *self._shapes[name]), np.float32) for name in self._remembered}
+        memory = memory or {
+            name: np.zeros((len(observations), *self._shapes[name]), np.float32) for name in self._remembered
+        }
         actions, *remembered = self.session.run(self._outputs, {"observation": observations, **memory})
         if np.isnan(actions).any():
             raise InputError(f"{self.path}: the policy gave NaN")
@@ -89,7 +91,9 @@ def load_policy(policy: str | Path, name: str, tracker: Tracker) -> Policy:
         return FixedPolicy(Steering(tracker, live=False).default_action)
     path = shipped.get(str(policy)) or Path(policy)
     if not path.exists() and not path.suffix:
-        raise InputError(f"no policy {str(policy)!r} for {name}; choose from {', '.join(['best', 'default', *shipped])} or a policy.onnx")
+        raise InputError(
+            f"no policy {str(policy)!r} for {name}; choose from {', '.join(['best', 'default', *shipped])} or a policy.onnx"
+        )
     loaded = OnnxPolicy(path / "policy.onnx" if path.is_dir() else path)
     if reason := loaded.misfit(name, tracker):
         raise InputError(f"{path}: {reason}")

@@ -8,7 +8,7 @@ import numpy as np
 
 from hpenv.arrays import Array
 from hpenv.errors import InputError
-from hpenv.trackers.base import MAP_SIDE, SCALES, Look, State, Tracker, take
+from hpenv.trackers.base import MAP_SIDE, SCALES, Look, State, Tracker, take, with_rows
 from hpenv.trackers.geometry import centres
 
 PAPER_ID = "SiamHP-v0"
@@ -28,13 +28,8 @@ class Targets:
         return Targets(take(self.state, rows), take(self.look, rows), take(self.memory, rows))
 
     def with_rows(self, rows: Array, new: "Targets") -> "Targets":
-        def merged(old: State, part: State) -> State:
-            arrays = {name: values.copy() for name, values in old.items()}
-            for name, values in arrays.items():
-                values[rows] = part[name]
-            return arrays
-
-        return Targets(merged(self.state, new.state), merged(self.look, new.look), merged(self.memory, new.memory))
+        parts = (self.state, new.state), (self.look, new.look), (self.memory, new.memory)
+        return Targets(*(with_rows(old, rows, part) for old, part in parts))
 
 
 class Steering:
@@ -100,7 +95,10 @@ class Steering:
     def outcomes(self, target: Targets, frame: Array, values: Array) -> Array:
         """The box that each row of `values` would give one target. One look serves them all."""
         look = target.look if self.live else self.tracker.look(target.state, [frame], self.scale_step(values[:1]))
-        state, look = ({k: np.broadcast_to(v, (len(values), *v.shape[1:])) for k, v in part.items()} for part in (target.state, look))
+        state, look = (
+            {k: np.broadcast_to(v, (len(values), *v.shape[1:])) for k, v in part.items()}
+            for part in (target.state, look)
+        )
         if "template_rate" in self.names:  # it cannot move this frame's box, and at zero the update is skipped
             values = values * (np.array(self.names) != "template_rate")
         return self.tracker.commit(state, look, values)["box"]

@@ -38,13 +38,17 @@ class Judge(nn.Module):
 
     def fit(self, features: Tensor, advantages: Tensor, videos: Tensor, steps: int, rng: np.random.Generator) -> float:
         """Each member weighs the videos differently, so they disagree where one video holds all the evidence."""
-        weights = np.stack([np.random.default_rng([video, 0]).exponential(size=MEMBERS) for video in videos.unique().tolist()], 1)
+        weights = np.stack(
+            [np.random.default_rng([video, 0]).exponential(size=MEMBERS) for video in videos.unique().tolist()], 1
+        )
         weights_by_row = torch.from_numpy(weights).float()[:, videos.unique(return_inverse=True)[1]]
         optimizer = torch.optim.AdamW(self.parameters(), weight_decay=0.1, fused=True)
         losses = []
         for step in range(steps):
             rows = torch.from_numpy(rng.integers(len(features), size=BATCH))
-            loss = ((self.advantages(features[rows]) - advantages[rows]).square().mean(2) * weights_by_row[:, rows]).mean()
+            loss = (
+                (self.advantages(features[rows]) - advantages[rows]).square().mean(2) * weights_by_row[:, rows]
+            ).mean()
             optimizer.param_groups[0]["lr"] = 3e-3 * (1 - step / steps)
             optimizer.zero_grad()
             loss.backward()

@@ -61,12 +61,12 @@ class HeatMapShape(nn.Module):
         return torch.cat(parts + self._live_parts(observations, peak) if self.live else parts, 1).clamp(-4, 4)
 
     def _live_parts(self, observations: Tensor, peak: Tensor) -> list[Tensor]:
-        outer = observations[:, 0:SCALES:2].amax((2, 3))
+        lead = (observations[:, 0:SCALES:2].amax((2, 3)) - peak) / (peak.abs() + 0.05)
         motion = observations[:, SCALES, :, : len(MOTION)]
         confidence = motion[..., 4]
         usual = (confidence @ self.recency.T + 0.01 * peak) / (confidence.sign() @ self.recency.T + 0.01)
         return [
-            60 * (outer - peak) / (peak.abs() + 0.05),
+            6 * lead / (lead.abs() + 0.02).sqrt(),
             6 * (peak - usual) / (usual.abs() + 0.1),
             8 * motion[..., :2].abs().sum(2) @ self.recency.T - 1,
             50 * motion[..., 2:4].sum(2) @ self.recency.T,

@@ -63,12 +63,16 @@ class NAF(common.TorchAgent):
             frozen = self.replay.added <= self.frozen_steps
             self.q.train()
             self.q.mu.train(not frozen)  # batch norm's statistics would move a frozen mu
-            figures += [self.update(self.replay.sample(common.BATCH, self.rng), frozen) for _ in range(self.envs.num_envs)]
+            figures += [
+                self.update(self.replay.sample(common.BATCH, self.rng), frozen) for _ in range(self.envs.num_envs)
+            ]
         return dict(zip(("loss", "mean_q"), np.mean(figures, 0).tolist(), strict=True)) if figures else {}
 
     def update(self, batch: dict[str, Tensor], frozen: bool) -> tuple[float, float]:
         with torch.no_grad():
-            target = batch["rewards"] + common.DISCOUNT * batch["continues"] * self.target_value(batch["following"]).squeeze(1)
+            target = batch["rewards"] + common.DISCOUNT * batch["continues"] * self.target_value(
+                batch["following"]
+            ).squeeze(1)
         with torch.set_grad_enabled(not frozen):
             mu = self.q.mu(batch["states"])
         q = self.q(batch["states"], batch["actions"], mu)
@@ -90,7 +94,9 @@ class NAF(common.TorchAgent):
         actions = np.clip(mu + self.noise(), -1, 1).astype(np.float32)
         states, rewards, terminated, truncated, info = self.seen.step(actions)
         # The clip's end is not the target's: only a failure stops the bootstrap.
-        self.replay.add(states=self._states, actions=actions, rewards=rewards, following=info["final_obs"], continues=~terminated)
+        self.replay.add(
+            states=self._states, actions=actions, rewards=rewards, following=info["final_obs"], continues=~terminated
+        )
         self.noise.reset(terminated | truncated)
         self._states = states
 

@@ -48,7 +48,12 @@ def main(arguments: Namespace) -> None:
             find_agent(name)
 
     def folder(name: str, seed: int, fold: int) -> Path:
-        return out / "methods" / re.sub(r"[^\w.+-]", "_", name) / (f"seed-{seed}" + f"-fold-{fold}" * bool(arguments.folds))
+        return (
+            out
+            / "methods"
+            / re.sub(r"[^\w.+-]", "_", name)
+            / (f"seed-{seed}" + f"-fold-{fold}" * bool(arguments.folds))
+        )
 
     def method(name: str, seed: int, fold: int) -> Method:
         policy = _ready_policy(name) or str(folder(name, seed, fold) / "policy.onnx")
@@ -60,12 +65,20 @@ def main(arguments: Namespace) -> None:
     sequences = [sequence for fold in folds for sequence in fold.held_out]
     if bare := next((sequence for sequence in sequences if not sequence.has_truth), None):
         raise InputError(f"{bare.annotation_path}: has only a first box, so it cannot be scored")
-    claim(out, "benchmark", problem | {"steps": arguments.steps, "env": arguments.env, "folds": arguments.folds}, (*page.OUTPUTS, "methods"))
+    claim(
+        out,
+        "benchmark",
+        problem | {"steps": arguments.steps, "env": arguments.env, "folds": arguments.folds},
+        (*page.OUTPUTS, "methods"),
+    )
     page.withdraw(out)
 
     seeds = {name: range(arguments.seeds if name in (*learners, "random") else 1) for name in names}
     runs = [(name, seed, fold) for name in learners for seed in seeds[name] for fold in range(len(folds))]
-    recipes = [Recipe(name, arguments.steps, seed, arguments.env, problem | {"data": folds[fold].training}) for name, seed, fold in runs]
+    recipes = [
+        Recipe(name, arguments.steps, seed, arguments.env, problem | {"data": folds[fold].training})
+        for name, seed, fold in runs
+    ]
     records: dict[str, list[list[Any]]] = {name: [[] for _ in seeds[name]] for name in names}
     with Workers(arguments.workers) as workers:
         progress = _train_all(recipes, [folder(*run) for run in runs], workers)
@@ -76,7 +89,9 @@ def main(arguments: Namespace) -> None:
                 for seed in seeds[name]:
                     records[name][seed] += results[folder(name, seed, number)]
     training = {name: [one for run, one in zip(runs, progress, strict=True) if run[0] == name] for name in learners}
-    comparison = Comparison(source, sequences, arguments.protocol, records, training, eao_lengths(arguments.vot_year, arguments.test))
+    comparison = Comparison(
+        source, sequences, arguments.protocol, records, training, eao_lengths(arguments.vot_year, arguments.test)
+    )
     page.publish(comparison, out, f"Agents on {Path(arguments.tracker).name}")
 
 
@@ -95,7 +110,9 @@ def _folds(arguments: Namespace) -> tuple[list[_Fold], str]:
         test = open_dataset(arguments.test)
         seen = {sequence.annotation_path.resolve() for sequence in data or []}
         if shared := [sequence.name for sequence in test if sequence.annotation_path.resolve() in seen]:
-            raise InputError(f"{arguments.test}: {shared[0]} is in --data too; leave --test out to hold out a part of --data")
+            raise InputError(
+                f"{arguments.test}: {shared[0]} is in --data too; leave --test out to hold out a part of --data"
+            )
         return [_Fold(data and os.path.abspath(arguments.data), test)], folder_name(arguments.test)
     if not data:
         return [_Fold(None, generated_dataset("test"))], "Generated video"
@@ -103,8 +120,14 @@ def _folds(arguments: Namespace) -> tuple[list[_Fold], str]:
     if len(videos) < (arguments.folds or 2):
         raise InputError(f"{arguments.data}: has too few videos to hold some out; give --test")
     parts = [set(part) for part in np.array_split(videos, arguments.folds or 4)[: arguments.folds or 1]]
-    folds = [_Fold([one for one in data if one.video not in part], [one for one in data if one.video in part]) for part in parts]
-    return folds, f"{folder_name(arguments.data)}, {'cross-validated by video' if arguments.folds else 'the held-out quarter'}"
+    folds = [
+        _Fold([one for one in data if one.video not in part], [one for one in data if one.video in part])
+        for part in parts
+    ]
+    return (
+        folds,
+        f"{folder_name(arguments.data)}, {'cross-validated by video' if arguments.folds else 'the held-out quarter'}",
+    )
 
 
 def _train_all(recipes: list[Recipe], folders: list[Path], workers: Workers) -> list[dict[str, Any]]:
@@ -113,7 +136,10 @@ def _train_all(recipes: list[Recipe], folders: list[Path], workers: Workers) -> 
         return []
     finished = Event()
     with progress_bar() as bar:
-        tasks = [bar.add_task(f"{recipe.agent}, {folder.name}", total=recipe.steps) for recipe, folder in zip(recipes, folders, strict=True)]
+        tasks = [
+            bar.add_task(f"{recipe.agent}, {folder.name}", total=recipe.steps)
+            for recipe, folder in zip(recipes, folders, strict=True)
+        ]
 
         def follow() -> None:
             stopping = False

@@ -21,7 +21,9 @@ def main(arguments: Namespace) -> None:
         checks = workers.unordered(_check, [(sequence,) for sequence in found.sequences])
         results = [result for _, result in sorted(bar.track(checks, len(found.sequences), description="sequences"))]
     print_table(["Sequence", "Frames", "Size", "No target", "State"], [row for row, _ in results])
-    problems = [problem for _, problem in results if problem] + [f"{path}: has no annotation" for path in found.unannotated]
+    problems = [problem for _, problem in results if problem] + [
+        f"{path}: has no annotation" for path in found.unannotated
+    ]
     print(*problems, f"{len(found.sequences)} sequences, {len(problems)} with problems", sep="\n")
     if problems:
         raise InputError(problems[0])

@@ -36,7 +36,9 @@ def main(arguments: Namespace) -> None:
     if protocol == "got10k":
         _write_archive(out / ARCHIVE, sequences, records)
     lengths, left_out = eao_lengths(arguments.vot_year, arguments.data), len(everything) - len(sequences)
-    comparison = Comparison(folder_name(arguments.data), sequences, protocol, {method.label: [records]}, {}, lengths, left_out)
+    comparison = Comparison(
+        folder_name(arguments.data), sequences, protocol, {method.label: [records]}, {}, lengths, left_out
+    )
     page.publish(comparison, out, f"Evaluation of {method.label}")
 
 
@@ -47,4 +49,6 @@ def _write_archive(path: Path, sequences: list[Sequence], records: list[Record])
             assert record.seconds is not None
             stem = f"{sequence.name}/{sequence.name}"
             archive.writestr(f"{stem}_001.txt", "".join(map(format_row, record.first_pass(len(record.seconds)))))
-            archive.writestr(f"{stem}_time.txt", "".join(f"{seconds:.8f}\n" for seconds in np.nan_to_num(record.seconds)))
+            archive.writestr(
+                f"{stem}_time.txt", "".join(f"{seconds:.8f}\n" for seconds in np.nan_to_num(record.seconds))
+            )

@@ -28,10 +28,19 @@ CALIBRATION_BATCHES = 8
 def main(arguments: Namespace) -> None:
     out, steps = arguments.out, arguments.steps
     sequences = open_dataset(arguments.data) if arguments.data else generated_dataset("train")
-    photos = [arguments.photos / name for name in named_like(os.listdir(arguments.photos), IMAGE_SUFFIXES)] if arguments.photos else []
+    photos = (
+        [arguments.photos / name for name in named_like(os.listdir(arguments.photos), IMAGE_SUFFIXES)]
+        if arguments.photos
+        else []
+    )
     if arguments.photos and not photos:
         raise InputError(f"{arguments.photos}: holds no images")
-    settings = {"steps": steps, "seed": arguments.seed, "number of sequences": len(sequences), "number of photos": len(photos)}
+    settings = {
+        "steps": steps,
+        "seed": arguments.seed,
+        "number of sequences": len(sequences),
+        "number of photos": len(photos),
+    }
     claim(out, "pretrain", settings, (*FILES.values(), "checkpoint.pt", "tensorboard"))
     tracks = collect_tracks([sequence for sequence in sequences if sequence.has_truth])
     if not tracks:
@@ -53,7 +62,9 @@ def main(arguments: Namespace) -> None:
                 board.add_scalar(f"loss/{name}", loss, step)
             if step % CHECKPOINT_STEPS == 0 or step == steps:
                 with replacing(out / "checkpoint.pt") as partial:
-                    write_checkpoint(partial, {"trainer": trainer.state_dict(), "adam": trainer.adam.state_dict(), "step": step})
+                    write_checkpoint(
+                        partial, {"trainer": trainer.state_dict(), "adam": trainer.adam.state_dict(), "step": step}
+                    )
     crops = np.concatenate([views for step in range(CALIBRATION_BATCHES) for views in batches[step][0]])
     export_networks(trainer.network, trainer.head, crops, out)
     print(f"Use it with --weights {out}")

@@ -45,11 +45,16 @@ def main(arguments: Namespace) -> None:
             raise InputError(f"{sequence.annotation_path}: has only a first box, so it cannot be scored")
     names = [folder_name(path.parent if path.name == "boxes" else path) for path in arguments.results]
     labels = names if len(set(names)) == len(names) else list(map(str, arguments.results))
-    records = {label: [_read_results(path, sequences, arguments.protocol)] for label, path in zip(labels, arguments.results, strict=True)}
+    records = {
+        label: [_read_results(path, sequences, arguments.protocol)]
+        for label, path in zip(labels, arguments.results, strict=True)
+    }
     paths = [os.path.abspath(path) for path in (arguments.truth, *arguments.results)]
     claim(arguments.out, "score", {"inputs": paths, "protocol": arguments.protocol}, page.OUTPUTS, set_aside=True)
     page.withdraw(arguments.out)
-    comparison = Comparison(folder_name(arguments.truth), sequences, arguments.protocol, records, left_out=len(everything) - len(sequences))
+    comparison = Comparison(
+        folder_name(arguments.truth), sequences, arguments.protocol, records, left_out=len(everything) - len(sequences)
+    )
     page.publish(comparison, arguments.out, "Scores")
 
 
@@ -62,7 +67,9 @@ def _box_files(path: Path) -> list[Path]:
 def _truth(path: Path) -> list[Sequence]:
     is_dataset = path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES
     sequences = survey(path).sequences if is_dataset else []
-    sequences = sequences or [Sequence(file.stem, file, partial(read_annotation, file), partial(_NoFrames, file)) for file in _box_files(path)]
+    sequences = sequences or [
+        Sequence(file.stem, file, partial(read_annotation, file), partial(_NoFrames, file)) for file in _box_files(path)
+    ]
     if not sequences:
         raise InputError(f"{path}: holds no annotation")
     return sequences
@@ -75,16 +82,22 @@ def _read_results(path: Path, sequences: list[Sequence], protocol: str) -> list[
     for sequence in sequences:
         nested = path / sequence.name / f"{sequence.name}_001.txt"  # as got10k saves them
         alone = path.is_file() and len(sequences) == 1
-        found[sequence] = path if alone else exact.get(sequence.name) or loose.get(otb.canonical(sequence.name)) or nested
+        found[sequence] = (
+            path if alone else exact.get(sequence.name) or loose.get(otb.canonical(sequence.name)) or nested
+        )
     if missing := [sequence.name for sequence, file in found.items() if not file.is_file()]:
-        raise InputError(f"{path}: no boxes for {len(missing)} of {len(sequences)} sequences, first {missing[0]}; --sequences scores a part")
+        raise InputError(
+            f"{path}: no boxes for {len(missing)} of {len(sequences)} sequences, first {missing[0]}; --sequences scores a part"
+        )
     return [_record(file, sequence, protocol) for sequence, file in found.items()]
 
 
 def _record(file: Path, sequence: Sequence, protocol: str) -> Record:
     boxes = read_annotation(file).boxes
     if len(boxes) != len(sequence.boxes):
-        raise InputError(f"{file}: has {len(boxes)} rows, but {sequence.annotation_path} has {len(sequence.boxes)} to score")
+        raise InputError(
+            f"{file}: has {len(boxes)} rows, but {sequence.annotation_path} has {len(sequence.boxes)} to score"
+        )
     frame = next(sequence.source.read(), None) if protocol == "got10k" else None
     start = first_frame(sequence)
     return Record([Run(start, boxes[start:])], None if frame is None else np.array(frame.shape[1::-1]))

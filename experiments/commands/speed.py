@@ -28,7 +28,10 @@ def main(arguments: Namespace) -> None:
                 steps, timed = work()
                 seconds[name].append((timed or time.perf_counter() - began) / steps)
     rates = {name: 1 / float(np.median(times)) for name, times in seconds.items()}
-    rows = [[name, f"{1000 / rate:.3f}", f"{rate:.1f}", f"{rate / rates[PEER]:.2f}" if PEER in rates else ""] for name, rate in rates.items()]
+    rows = [
+        [name, f"{1000 / rate:.3f}", f"{rate:.1f}", f"{rate / rates[PEER]:.2f}" if PEER in rates else ""]
+        for name, rate in rates.items()
+    ]
     print_table(["", "ms a step", "steps / s", "x TrackerNano"], rows)
     if arguments.out:
         write_json(arguments.out, {"format": FORMAT, "steps_per_second": rates})

@@ -34,7 +34,9 @@ def main(arguments: Namespace) -> None:
     source = open_frames(arguments.video)
     frames = _read_ahead(source.read())
     first = next(frames)
-    boxes = as_boxes([re.split(r"[,\s;]+", box.strip("()[] ")) for box in arguments.box] if arguments.box else _pick(first), first)
+    boxes = as_boxes(
+        [re.split(r"[,\s;]+", box.strip("()[] ")) for box in arguments.box] if arguments.box else _pick(first), first
+    )
     out = arguments.out
     paths = [out] if len(boxes) == 1 else [out.with_suffix(f".{n}{out.suffix}") for n in range(1, len(boxes) + 1)]
     _check_outputs([*paths, *filter(None, [arguments.render])], source.path)
@@ -44,13 +46,18 @@ def main(arguments: Namespace) -> None:
     # A video that turns out to be damaged leaves these, and no file that could pass for whole.
     unfinished = [path.with_suffix(f".unfinished{path.suffix}") for path in paths]
     with ExitStack() as stack:
-        notes = [stack.enter_context(stack.enter_context(replacing(path.with_suffix(".confidence.csv"))).open("w")) for path in paths]
+        notes = [
+            stack.enter_context(stack.enter_context(replacing(path.with_suffix(".confidence.csv"))).open("w"))
+            for path in paths
+        ]
         rate = source.rate if isinstance(source, VideoFile) else USUAL_RATE
         video = arguments.render and _open_video(stack, arguments.render, first, rate)
         files = [stack.enter_context(path.open("w")) for path in unfinished]
         for file in notes:
             file.write("confidence,lost\n")
-        for frame, found, confidence, lost in stack.enter_context(progress_bar()).track(results, len(source) or None, description="frames"):
+        for frame, found, confidence, lost in stack.enter_context(progress_bar()).track(
+            results, len(source) or None, description="frames"
+        ):
             for target, box in enumerate(found):
                 files[target].write(format_row(box))
                 notes[target].write(f"{confidence[target]:.3f},{int(lost[target])}\n")
@@ -63,7 +70,9 @@ def main(arguments: Namespace) -> None:
     print("Boxes:", *paths)
 
 
-def _follow(arguments: Namespace, first: Array, boxes: Array, frames: Iterator[Array]) -> Iterator[tuple[Array, Any, Any, Any]]:
+def _follow(
+    arguments: Namespace, first: Array, boxes: Array, frames: Iterator[Array]
+) -> Iterator[tuple[Array, Any, Any, Any]]:
     """Each frame with its boxes, confidences and lost flags."""
     given = first.copy(), boxes, np.ones(len(boxes)), np.zeros(len(boxes))
     if arguments.tracker.startswith(opencv.PREFIX):
@@ -119,7 +128,9 @@ def _open_video(stack: ExitStack, path: Path, frame: Array, rate: float) -> cv2.
     if path.suffix.lower() not in CODECS:
         raise InputError(f"{path}: --render takes a name that ends in {', '.join(CODECS)}")
     partial = stack.enter_context(replacing(path))
-    video = cv2.VideoWriter(str(partial.resolve()), cv2.VideoWriter.fourcc(*CODECS[path.suffix.lower()]), rate, frame.shape[1::-1])
+    video = cv2.VideoWriter(
+        str(partial.resolve()), cv2.VideoWriter.fourcc(*CODECS[path.suffix.lower()]), rate, frame.shape[1::-1]
+    )
     if not video.isOpened():
         raise InputError(f"{path}: cannot be written")
     stack.callback(video.release)

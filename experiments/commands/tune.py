@@ -42,7 +42,11 @@ def main(arguments: Namespace) -> None:
 
         def scorer(actions: Array, clips: range) -> Array:
             parts = np.array_split(actions, -(-len(actions) // ROWS_A_JOB))
-            jobs = {digest(part.tobytes(), clip): (described, part, arguments.seed, clip) for clip in clips for part in parts}
+            jobs = {
+                digest(part.tobytes(), clip): (described, part, arguments.seed, clip)
+                for clip in clips
+                for part in parts
+            }
             missing = [key for key in jobs if key not in known]
             for index, scores in workers.unordered(_score, [jobs[key] for key in missing]):
                 known[missing[index]] = scores
@@ -54,9 +58,17 @@ def main(arguments: Namespace) -> None:
         bar.update(task, total=bar.tasks[0].completed)
 
     steering = problem.steering
-    values, defaults = (dict(zip(steering.names, steering.values(a).tolist(), strict=True)) for a in (best.action, steering.default_action))
+    values, defaults = (
+        dict(zip(steering.names, steering.values(a).tolist(), strict=True))
+        for a in (best.action, steering.default_action)
+    )
     write_fixed_policy(out / "policy.onnx", problem, best.action, {"agent": "tuned"})
-    write_json(out / "summary.json", {"format": FORMAT, "hyperparameters": values, "iou": best.score, "default_iou": best.default_score})
+    write_json(
+        out / "summary.json",
+        {"format": FORMAT, "hyperparameters": values, "iou": best.score, "default_iou": best.default_score},
+    )
     rows = [[name, f"{defaults[name]:.4f}", f"{value:.4f}"] for name, value in values.items()]
-    print_table(["", "default", "tuned"], [*rows, ["mean IoU on these clips", f"{best.default_score:.4f}", f"{best.score:.4f}"]])
+    print_table(
+        ["", "default", "tuned"], [*rows, ["mean IoU on these clips", f"{best.default_score:.4f}", f"{best.score:.4f}"]]
+    )
     print(f"That IoU is the best of many, so it flatters: evaluate {out / 'policy.onnx'} on other video.")

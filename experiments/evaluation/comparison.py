@@ -44,16 +44,23 @@ class Comparison:
         """OTB's subsets and attributes, as masks over `with_truth`."""
         entries = [otb.lookup(sequence.name, len(sequence.boxes)) for sequence in self.with_truth]
         tags = [(*entry.subsets, *entry.attributes) if entry else () for entry in entries]
-        masks = {name: np.array([name in own for own in tags]) for name in ("OTB-2013", "OTB-50", "OTB-100", *otb.ATTRIBUTES)}
+        masks = {
+            name: np.array([name in own for own in tags]) for name in ("OTB-2013", "OTB-50", "OTB-100", *otb.ATTRIBUTES)
+        }
         return {name: mask for name, mask in masks.items() if mask.any()}
 
     @cached_property
     def coverage(self) -> str:
         """Which part of which benchmark this is."""
         count = len(self.sequences)
-        parts = [f"{count} sequence{'s' * (count != 1)}" + (f" of the {count + self.left_out} in the folder" if self.left_out else "")]
+        parts = [
+            f"{count} sequence{'s' * (count != 1)}"
+            + (f" of the {count + self.left_out} in the folder" if self.left_out else "")
+        ]
         for name in self.groups.keys() - otb.ATTRIBUTES.keys():
-            parts.append(f"{self.groups[name].sum()} of the {sum(name in e.subsets for e in otb.entries().values())} in {name}")
+            parts.append(
+                f"{self.groups[name].sum()} of the {sum(name in e.subsets for e in otb.entries().values())} in {name}"
+            )
         for prefix, size in _PUBLISHED_SIZES.items():
             if found := sum(sequence.name.startswith(prefix) for sequence in self.sequences):
                 parts.append(f"{found} of the {size} in {prefix}")
@@ -80,20 +87,30 @@ class Comparison:
     @cached_property
     def methods(self) -> dict[str, dict[str, Any]]:
         methods = {name: self._figures(name) for name in self.records}
-        if len({sequence.video for sequence in self.with_truth}) < 2 or any(m[self.measure] is None for m in methods.values()):
+        if len({sequence.video for sequence in self.with_truth}) < 2 or any(
+            m[self.measure] is None for m in methods.values()
+        ):
             return methods  # one video gives no interval
         resampled = {name: self._resampled(name) for name in methods}
-        opponents = [name for name in OPPONENTS if name in methods] or [max(methods, key=lambda name: methods[name][self.measure])]
+        opponents = [name for name in OPPONENTS if name in methods] or [
+            max(methods, key=lambda name: methods[name][self.measure])
+        ]
         for name, figures in methods.items():
             figures[f"{self.measure}_interval"], figures["versus"] = intervals.interval(resampled[name]), {}
             for opponent in (other for other in opponents if other != name):
                 difference = figures[self.measure] - methods[opponent][self.measure]
                 bounds = intervals.interval(resampled[name] - resampled[opponent])
-                figures["versus"][opponent] = {"difference": difference, "interval": bounds, "verdict": intervals.verdict(difference, *bounds)}
+                figures["versus"][opponent] = {
+                    "difference": difference,
+                    "interval": bounds,
+                    "verdict": intervals.verdict(difference, *bounds),
+                }
         return methods
 
     def _figures(self, method: str) -> dict[str, Any]:
-        timed = [(sum(len(run.boxes) - 1 for run in r.runs), r.fps) for seed in self.records[method] for r in seed if r.fps]
+        timed = [
+            (sum(len(run.boxes) - 1 for run in r.runs), r.fps) for seed in self.records[method] for r in seed if r.fps
+        ]
         fps = sum(frames for frames, _ in timed) / sum(frames / rate for frames, rate in timed) if timed else None
         seeds = self.scored[method]
         if not self.with_truth:
@@ -106,9 +123,15 @@ class Comparison:
             figures |= {"steps": runs[0]["steps"], "train_seconds": float(np.mean([run["seconds"] for run in runs]))}
             figures["training_iou"] = float(np.mean(met)) if met else None
         for name, mask in self.groups.items():
-            part = {"auc": float(aucs[:, mask].mean()), "precision": float(precisions[:, mask].mean()), "sequences": int(mask.sum())}
+            part = {
+                "auc": float(aucs[:, mask].mean()),
+                "precision": float(precisions[:, mask].mean()),
+                "sequences": int(mask.sum()),
+            }
             figures.setdefault("attributes" if name in otb.ATTRIBUTES else "subsets", {})[name] = part
-        figures["sequences"] = {same[0].sequence.name: _averaged([one.figures for one in same]) for same in zip(*seeds, strict=True)}
+        figures["sequences"] = {
+            same[0].sequence.name: _averaged([one.figures for one in same]) for same in zip(*seeds, strict=True)
+        }
         return figures
 
     def summary(self) -> dict[str, Any]:

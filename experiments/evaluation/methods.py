@@ -61,10 +61,19 @@ class Method:
         _built.cache_clear()
         tracker, policy = _built(self)
         package = Path(hpenv.__file__).parent
-        files = [package / "steering.py", *sorted((package / "trackers").glob("*.py")), Path(inspect.getfile(type(tracker)))]
+        files = [
+            package / "steering.py",
+            *sorted((package / "trackers").glob("*.py")),
+            Path(inspect.getfile(type(tracker))),
+        ]
         if self.weights and Path(self.weights).exists():
             files += sorted(path for path in (Path(self.weights), *Path(self.weights).glob("*.onnx")) if path.is_file())
-        named = Path(self.tracker).name, Path(self.weights or "").name, weights_hash(tracker), policy and policy.identity
+        named = (
+            Path(self.tracker).name,
+            Path(self.weights or "").name,
+            weights_hash(tracker),
+            policy and policy.identity,
+        )
         return digest(named, *(path.read_bytes() for path in files))
 
 

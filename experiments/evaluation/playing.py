@@ -70,7 +70,10 @@ def play_sequence(method: Method, sequence: Sequence, protocol: str) -> Record:
             updates, seconds = updates + 1, seconds + took
             if protocol == "vot" or run is runs[0]:
                 diary.note(index, frame, run, took)
-            if protocol == "vot" and vot.overlaps(run.boxes[-1][None], sequence.annotation[index : index + 1], extent)[0] == 0:
+            if (
+                protocol == "vot"
+                and vot.overlaps(run.boxes[-1][None], sequence.annotation[index : index + 1], extent)[0] == 0
+            ):
                 run.failed = True
                 pending = _restart(sequence, index, extent)
         while pending and pending[0][0] == index:
@@ -89,7 +92,9 @@ def play_sequence(method: Method, sequence: Sequence, protocol: str) -> Record:
     # Rounded as the box files are, so that scoring those gives the same figures.
     finished = [Run(run.start, np.round(run.boxes, 4), run.failed) for run in runs]
     traces = {name: by_frame(values) for name, values in diary.traces.items()}
-    return Record(finished, extent, updates / seconds if updates else None, by_frame(diary.seconds), traces, diary.thumbnails)
+    return Record(
+        finished, extent, updates / seconds if updates else None, by_frame(diary.seconds), traces, diary.thumbnails
+    )
 
 
 def _restart(sequence: Sequence, failure: int, extent: Array) -> list[tuple[int, Array]]:

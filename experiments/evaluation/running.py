@@ -14,12 +14,16 @@ from hpenv.errors import InputError
 from hpenv.files import digest
 
 
-def run_methods(methods: dict[Path, Method], sequences: list[Sequence], protocol: str, workers: Workers) -> dict[Path, list[Record]]:
+def run_methods(
+    methods: dict[Path, Method], sequences: list[Sequence], protocol: str, workers: Workers
+) -> dict[Path, list[Record]]:
     """Each method writes under its own folder. A bad sequence stops the report, but not the other sequences."""
     if protocol in ("tre", "vot"):
         for sequence in sequences:
             if not sequence.has_truth:
-                raise InputError(f"{sequence.annotation_path}: has only a first box, and {protocol} needs every frame's")
+                raise InputError(
+                    f"{sequence.annotation_path}: has only a first box, and {protocol} needs every frame's"
+                )
     identities = {folder: method.identity() for folder, method in methods.items()}
     # The longest go first, so that no core is left with one at the end.
     lengths = [_length(sequence) for sequence in sequences]
@@ -52,7 +56,13 @@ def _run_or_reuse(method: Method, identity: str, sequence: Sequence, protocol: s
     path, boxes = folder / "records" / f"{sequence.name}.npz", folder / "boxes" / f"{sequence.name}.txt"
     try:
         truth = sequence.annotation
-        key = digest(identity, protocol, sequence.fingerprint(), truth.boxes.tobytes(), truth.polygons is None or truth.polygons.tobytes())
+        key = digest(
+            identity,
+            protocol,
+            sequence.fingerprint(),
+            truth.boxes.tobytes(),
+            truth.polygons is None or truth.polygons.tobytes(),
+        )
         if (record := read_record(path, key)) is None:
             boxes.unlink(missing_ok=True)
             record = play_sequence(method, sequence, protocol)

@@ -53,7 +53,9 @@ def score_sequence(sequence: Sequence, record: Record, protocol: str) -> Scored 
     curves = {
         "success": (overlaps[:, None] > THRESHOLDS["success"]).mean(0),
         "precision": (np.hypot(*miss.T)[:, None] <= THRESHOLDS["precision"]).mean(0),
-        "normalised_precision": (np.hypot(*(miss / truth[:, 2:]).T)[:, None] <= THRESHOLDS["normalised_precision"]).mean(0),
+        "normalised_precision": (
+            np.hypot(*(miss / truth[:, 2:]).T)[:, None] <= THRESHOLDS["normalised_precision"]
+        ).mean(0),
     }
     figures = _headline(curves) | {"fps": record.fps, "frames": len(sequence.boxes)}
     segments = []
@@ -79,7 +81,11 @@ def _headline(curves: dict[str, Array]) -> dict[str, Any]:
 
 
 def _got10k(overlaps: Array) -> dict[str, float]:
-    return {"ao": float(overlaps.mean()), "sr50": float((overlaps > 0.5).mean()), "sr75": float((overlaps > 0.75).mean())}
+    return {
+        "ao": float(overlaps.mean()),
+        "sr50": float((overlaps > 0.5).mean()),
+        "sr75": float((overlaps > 0.75).mean()),
+    }
 
 
 def mean_curves(scored: list[Scored]) -> dict[str, Array]:

@@ -27,8 +27,14 @@ def overlaps(boxes: Array, truth: Annotation, extent: Array) -> Array:
 
     result = np.where(np.isnan(truth.boxes[:, 0]), np.nan, 0.0)
     rows = np.flatnonzero(np.isfinite(boxes).all(1) & ~np.isnan(result))
-    true = rectangles(truth.boxes[rows]) if truth.polygons is None else shapely.make_valid(shapely.polygons(truth.polygons[rows]))
-    true, found = (shapely.intersection(shapes, shapely.box(0, 0, *extent)) for shapes in (true, rectangles(boxes[rows])))
+    true = (
+        rectangles(truth.boxes[rows])
+        if truth.polygons is None
+        else shapely.make_valid(shapely.polygons(truth.polygons[rows]))
+    )
+    true, found = (
+        shapely.intersection(shapes, shapely.box(0, 0, *extent)) for shapes in (true, rectangles(boxes[rows]))
+    )
     shared, true_area = shapely.area(shapely.intersection(true, found)), shapely.area(true)
     union = true_area + shapely.area(found) - shared
     result[rows] = np.where(true_area > 0, shared / np.maximum(union, 1e-12), np.nan)

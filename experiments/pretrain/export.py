@@ -14,7 +14,7 @@ from experiments.pretrain.network import PIXEL_SCALE, BoxHead, Embedding
 from hpenv.arrays import Array
 from hpenv.exporting import to_onnx
 from hpenv.files import digest, replacing
-from hpenv.trackers.cells import CELLS, CHANNELS, CROP_PIXELS, TAPS
+from hpenv.trackers.cells import CHANNELS, TAPS
 from hpenv.trackers.embedded import FILES, FORMAT
 
 # Without VNNI, processors add two 8-bit products in 16 bits: 2 x 255 x 63 is the most that cannot overflow.
@@ -94,12 +94,13 @@ def _build(network: Embedding, crops: Array, quantised: bool) -> onnx.ModelProto
     coarse = graph.channels_last(graph.convolve(graph.layers(fine, network.coarse), network.coarse_head, rectify=False))
     detail = graph.channels_last(graph.convolve(fine, network.fine_head, rectify=False))
     # Upsampling by broadcasting long rows is several times faster than Resize.
-    coarse = graph.add("Reshape", graph.add("Concat", coarse, coarse, axis=3), np.array([0, CELLS // 2, 1, -1]))
-    total = graph.add("Add", graph.add("Reshape", detail, np.array([0, CELLS // 2, 2, -1])), coarse)
-    graph.add("LpNormalization", graph.add("Reshape", total, np.array([0, CELLS, CELLS, CHANNELS])), axis=-1)
+    row_pairs = graph.add("Concat", graph.add("Shape", coarse, end=2), np.array([2, -1]), axis=0)
+    coarse = graph.add("Reshape", graph.add("Concat", coarse, coarse, axis=3), np.array([0, 0, 1, -1]))
+    total = graph.add("Add", graph.add("Reshape", detail, row_pairs), coarse)
+    graph.add("LpNormalization", graph.add("Reshape", total, graph.add("Shape", detail)), axis=-1)
     graph.nodes[-1].output[0] = "features"
-    given = helper.make_tensor_value_info("crops", TensorProto.UINT8, ["batch", CROP_PIXELS, CROP_PIXELS, 4])
-    made = helper.make_tensor_value_info("features", TensorProto.FLOAT, ["batch", CELLS, CELLS, CHANNELS])
+    given = helper.make_tensor_value_info("crops", TensorProto.UINT8, ["batch", "height", "width", 4])
+    made = helper.make_tensor_value_info("features", TensorProto.FLOAT, ["batch", "rows", "columns", CHANNELS])
     body = helper.make_graph(graph.nodes, "embedded", [given], [made], graph.constants)
     return helper.make_model(body, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 
@@ -109,7 +110,9 @@ def export_networks(network: Embedding, head: BoxHead, crops: Array, folder: Pat
     cuts = {name: torch.zeros(2, TAPS, TAPS, CHANNELS) for name in ("reference", "guess")}
     models = {precision: _build(network.eval(), crops, precision == "int8") for precision in ("int8", "fp32")}
     models["head"] = to_onnx(head.eval(), cuts, ["errors", "log_scales"])
-    weights_hash = digest(*(weight.detach().numpy().tobytes() for weight in (*network.parameters(), *head.parameters())))
+    weights_hash = digest(
+        *(weight.detach().numpy().tobytes() for weight in (*network.parameters(), *head.parameters()))
+    )
     for part, model in models.items():
         helper.set_model_props(model, {"format": str(FORMAT), "weights_hash": weights_hash})
         with replacing(folder / FILES[part]) as partial:

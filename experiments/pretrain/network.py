@@ -58,7 +58,11 @@ class BoxHead(nn.Module):
         """Both are (N, TAPS, TAPS, CHANNELS). Returns the errors and the logs of their Laplace scales."""
         taps = guess.reshape(-1, TAPS**2, CHANNELS)
         similarity = taps @ reference.reshape(-1, TAPS**2, CHANNELS).transpose(1, 2)
-        local = similarity.reshape(-1, TAPS**4).index_select(1, self.neighbours).reshape(-1, TAPS**2, (2 * self.REACH + 1) ** 2)
+        local = (
+            similarity.reshape(-1, TAPS**4)
+            .index_select(1, self.neighbours)
+            .reshape(-1, TAPS**2, (2 * self.REACH + 1) ** 2)
+        )
         parts = functional.avg_pool2d(reference.permute(0, 3, 1, 2), self.PART).flatten(2)
         evidence = torch.cat([local, taps @ parts, taps], 2)
         hidden = self.layers(evidence.reshape(-1, TAPS, TAPS, evidence.shape[2]).permute(0, 3, 1, 2))

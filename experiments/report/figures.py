@@ -38,7 +38,9 @@ def _curve_plot(comparison: Comparison, curve: str, group: str | None = None) ->
         score = float(np.mean([one.figures[figure] for one in chosen]))
         lines.append((score, _line(comparison, method, THRESHOLDS[curve], mean_curves(chosen)[curve], score)))
     title += f": {otb.ATTRIBUTES.get(group, group)} ({mask.sum()})" if group else f" ({comparison.protocol.upper()})"
-    return Plot(title, x_label, "Share of frames", [line for _, line in sorted(lines, key=lambda pair: -pair[0])], (0, 1))
+    return Plot(
+        title, x_label, "Share of frames", [line for _, line in sorted(lines, key=lambda pair: -pair[0])], (0, 1)
+    )
 
 
 def headline_plots(comparison: Comparison) -> dict[str, Plot]:
@@ -47,14 +49,24 @@ def headline_plots(comparison: Comparison) -> dict[str, Plot]:
         longest, lines = comparison.eao_lengths[1], []
         for method in ranked(comparison):
             segments = [segment for seed in comparison.scored[method] for one in seed for segment in one.segments]
-            lines.append(_line(comparison, method, np.arange(longest + 1), vot.expected_overlaps(segments, longest), methods[method]["eao"]))
+            lines.append(
+                _line(
+                    comparison,
+                    method,
+                    np.arange(longest + 1),
+                    vot.expected_overlaps(segments, longest),
+                    methods[method]["eao"],
+                )
+            )
         plots = {"eao": Plot("Expected overlap", "Run length, frames", "Mean overlap", lines, (0, 1))}
     else:
         plots = {curve: _curve_plot(comparison, curve) for curve in _CURVES}
     for name, against in {"speed": "fps", "accuracy_robustness": "robustness"}.items():
         known = [method for method in ranked(comparison) if methods[method].get(against) is not None]
         if known:
-            dots = [_line(comparison, method, [methods[method][against]], [methods[method][measure]]) for method in known]
+            dots = [
+                _line(comparison, method, [methods[method][against]], [methods[method][measure]]) for method in known
+            ]
             title = f"Accuracy against {name.rpartition('_')[2]}"
             plots[name] = Plot(title, TITLES[against], TITLES[measure], dots)
     return plots
@@ -63,7 +75,11 @@ def headline_plots(comparison: Comparison) -> dict[str, Plot]:
 def group_plots(comparison: Comparison) -> list[Plot]:
     if comparison.measure != "auc":
         return []
-    return [_curve_plot(comparison, "success", group) for group, mask in comparison.groups.items() if group in otb.ATTRIBUTES or not mask.all()]
+    return [
+        _curve_plot(comparison, "success", group)
+        for group, mask in comparison.groups.items()
+        if group in otb.ATTRIBUTES or not mask.all()
+    ]
 
 
 def learning_plots(comparison: Comparison) -> list[Plot]:
@@ -72,7 +88,9 @@ def learning_plots(comparison: Comparison) -> list[Plot]:
     for figure, title in _LEARNING.items():
         lines = []
         for method, runs in comparison.training.items():
-            points = np.array([(point["step"], point[figure]) for run in runs for point in run["curve"] if figure in point])
+            points = np.array(
+                [(point["step"], point[figure]) for run in runs for point in run["curve"] if figure in point]
+            )
             if len(points):
                 steps, index = np.unique(points[:, 0], return_inverse=True)
                 lines.append(_line(comparison, method, steps, np.bincount(index, points[:, 1]) / np.bincount(index)))
@@ -95,7 +113,11 @@ def behaviour_plots(comparison: Comparison) -> list[Plot]:
                 x, y = ([series[rows].mean(dtype=float) for rows in bins] for series in (confidence, values))
                 lines.setdefault(name, []).append(_line(comparison, method, x, y))
     varied = any(np.ptp(line.y) > 1e-6 for group in lines.values() for line in group)
-    return [Plot(_words(name), "Height of the peak", "Mean value", group) for name, group in lines.items()] if varied else []
+    return (
+        [Plot(_words(name), "Height of the peak", "Mean value", group) for name, group in lines.items()]
+        if varied
+        else []
+    )
 
 
 def sequence_details(comparison: Comparison) -> list[dict[str, Any]]:
@@ -114,7 +136,10 @@ def sequence_details(comparison: Comparison) -> list[dict[str, Any]]:
                 series.setdefault(name, []).append(_line(comparison, method, *_simplified(frames, values)))
             shown = list(record.thumbnails.items())[: 1 if len(comparison.records) > 3 else None]
             thumbnails += [(method, frame + 1, b64encode(image).decode()) for frame, image in shown]
-        plots = [Plot(_words(name), "Frame", "", lines, (0, 1) if name in ("IoU", "confidence") else None) for name, lines in series.items()]
+        plots = [
+            Plot(_words(name), "Frame", "", lines, (0, 1) if name in ("IoU", "confidence") else None)
+            for name, lines in series.items()
+        ]
         details.append({"name": sequence.name, "score": scores[number], "plots": plots, "thumbnails": thumbnails})
     return details
 

@@ -52,7 +52,9 @@ def publish(comparison: Comparison, out: Path, title: str) -> None:
 
     verdicts = tables.verdicts(comparison)
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True).get_template("report.html")
+    template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True).get_template(
+        "report.html"
+    )
     page = template.render(
         title=title,
         comparison=comparison,

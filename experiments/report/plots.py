@@ -47,7 +47,9 @@ class Plot:
             every = -(-len(line.x) // MOST_POINTS) or 1
             x, y = np.interp(line.x[::every], x_range, (0, width)), np.interp(line.y[::every], y_range, (height, 0))
             moves = np.where(np.isnan(np.concatenate([[np.nan], y[:-1]])), "M", "L").tolist()
-            path = "".join(f"{move}{a:.1f} {b:.1f}" for move, a, b in zip(moves, x.tolist(), y.tolist(), strict=True) if b == b)
+            path = "".join(
+                f"{move}{a:.1f} {b:.1f}" for move, a, b in zip(moves, x.tolist(), y.tolist(), strict=True) if b == b
+            )
             drawn.append({"line": line, "path": path + "h0", "dot": len(line.x) == 1})
         return {
             "x_ticks": [(round(float(np.interp(tick, x_range, (0, width))), 1), _shown(tick)) for tick in x_ticks],
@@ -77,7 +79,11 @@ def write_pdf(path: Path, plots: list[Plot]) -> None:
     from matplotlib.figure import Figure
 
     # Names stay text, and fonts are embedded as TrueType, which journals ask for.
-    with matplotlib.rc_context({"text.parse_math": False, "pdf.fonttype": 42}), replacing(path) as partial, PdfPages(partial) as pages:
+    with (
+        matplotlib.rc_context({"text.parse_math": False, "pdf.fonttype": 42}),
+        replacing(path) as partial,
+        PdfPages(partial) as pages,
+    ):
         figure = Figure((5, 3.8))
         axes = figure.add_axes((0.14, 0.13, 0.82, 0.78))
         axes.grid(alpha=0.3)

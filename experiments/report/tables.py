@@ -50,11 +50,16 @@ class Table:
             return "'" + name if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
         text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows([list(map(inert, self.header)), *([inert(row[0]), *row[1:]] for row in self.rows)])
+        csv.writer(text, lineterminator="\n").writerows(
+            [list(map(inert, self.header)), *([inert(row[0]), *row[1:]] for row in self.rows)]
+        )
         return text.getvalue()
 
     def as_latex(self) -> str:
-        lines = [" & ".join(cell.translate(str.maketrans(_LATEX)) for cell in row) + r" \\" for row in (self.header, *self.rows)]
+        lines = [
+            " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in row) + r" \\"
+            for row in (self.header, *self.rows)
+        ]
         opening = rf"\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}"
         return "\n".join([opening, r"\hline", lines[0], r"\hline", *lines[1:], r"\hline", r"\end{tabular}", ""])
 
@@ -95,14 +100,20 @@ def by_group(comparison: Comparison, kind: str) -> Table | None:
     groups = next(iter(comparison.methods.values())).get(kind)
     if not groups or comparison.measure != "auc":
         return None
-    rows = [[method, *(f"{comparison.methods[method][kind][name]['auc']:.3f}" for name in groups)] for method in ranked(comparison)]
+    rows = [
+        [method, *(f"{comparison.methods[method][kind][name]['auc']:.3f}" for name in groups)]
+        for method in ranked(comparison)
+    ]
     return Table(["Method", *(f"{name} ({part['sequences']})" for name, part in groups.items())], rows)
 
 
 def by_sequence(comparison: Comparison) -> Table:
     methods = ranked(comparison)
     rows = [
-        [sequence.name, *(_cell(comparison.methods[method]["sequences"][sequence.name], comparison.measure) for method in methods)]
+        [
+            sequence.name,
+            *(_cell(comparison.methods[method]["sequences"][sequence.name], comparison.measure) for method in methods),
+        ]
         for sequence in comparison.with_truth
     ]
     return Table(["Sequence", *methods], rows)

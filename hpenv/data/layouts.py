@@ -45,7 +45,9 @@ def open_dataset(path: str | os.PathLike[str]) -> list[Sequence]:
     """The sequences in a dataset's folder, in one sequence's folder, or of one video file."""
     found = survey(Path(path))
     if not found.sequences:
-        raise InputError(f"{path}: no annotated sequence; frames or a video need a groundtruth.txt or NAME.txt beside them")
+        raise InputError(
+            f"{path}: no annotated sequence; frames or a video need a groundtruth.txt or NAME.txt beside them"
+        )
     return found.sequences
 
 
@@ -92,7 +94,9 @@ def _scan(folder: Path, found: Survey, depth: int, only: str | None = None) -> N
         beside = [name for name in tables if re.fullmatch(pattern, Path(name).stem, re.IGNORECASE)]
         for name in beside or (tables if len(tables) == len(videos) == 1 else []):
             title, table = Path(name if beside else video).stem, folder / name
-            found.sequences.append(Sequence(title, table, partial(read_annotation, table), partial(VideoFile, folder / video)))
+            found.sequences.append(
+                Sequence(title, table, partial(read_annotation, table), partial(VideoFile, folder / video))
+            )
         if not beside and not len(tables) == len(videos) == 1:
             found.unannotated.append(folder / video)
     subfolders = [n for n in names if n[0] != "." and n != "__MACOSX" and n.lower() not in FRAME_FOLDERS]

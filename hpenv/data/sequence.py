@@ -95,7 +95,9 @@ class Sequence:
         return digest(self.source.fingerprint(*span), span, len(self), len(self.source))
 
     def _mismatch(self, frames: int) -> InputError:
-        return InputError(f"{self.annotation_path}: has {len(self.boxes)} rows, but {self.source.path} has {frames} frames")
+        return InputError(
+            f"{self.annotation_path}: has {len(self.boxes)} rows, but {self.source.path} has {frames} frames"
+        )
 
     def _refuse_corners(self, frame: Array) -> None:
         boxes, extent = self.boxes[self.present], np.array(frame.shape[1::-1])

@@ -50,7 +50,9 @@ class ClipSampler:
         self._cache = FrameCache()
         self._shrinks: dict[str, int] = {}
 
-    def draw(self, rng: np.random.Generator, name: str | None = None, start: int | None = None, step: int = 1) -> PlainClip:
+    def draw(
+        self, rng: np.random.Generator, name: str | None = None, start: int | None = None, step: int = 1
+    ) -> PlainClip:
         """`step` is the playback speed; a negative one plays backward."""
         if name is not None and name not in self._by_name:
             raise InputError(f"no sequence {name!r}; the data has {', '.join(list(self._by_name)[:5])}, ...")
@@ -65,7 +67,9 @@ class ClipSampler:
                 return self.draw(rng, sequence.name)
             start = int(rng.choice(starts[room >= min(self.length - 1, room.max())]))
         elif not isinstance(start, int | np.integer) or not 0 <= start < len(present) - 1 or not present[start]:
-            raise InputError(f"{sequence.name}: start must be a frame from 0 to {len(present) - 2} that has a box, not {start!r}")
+            raise InputError(
+                f"{sequence.name}: start must be a frame from 0 to {len(present) - 2} that has a box, not {start!r}"
+            )
         rows = np.arange(start, len(present) if step > 0 else -1, step)[: self.length]
         return PlainClip(sequence, rows, self._shrink(sequence), self._cache)
 

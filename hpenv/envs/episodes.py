@@ -54,7 +54,9 @@ class Episodes:
         return np.array([clip.boxes[time] for clip, time in zip(self.clips, times, strict=True)])
 
 
-def begin(problem: Problem, rng: np.random.Generator, options: dict[str, Any] | None, ended: Episodes | None) -> Episodes:
+def begin(
+    problem: Problem, rng: np.random.Generator, options: dict[str, Any] | None, ended: Episodes | None
+) -> Episodes:
     """One new episode. `ended` is the one that it follows."""
     options = options or {}
     if unknown := options.keys() - {"sequence", "start"}:

@@ -54,8 +54,13 @@ class Problem:
     def identity(self) -> dict[str, Any]:
         """What a resumed run must share with the one that it continues."""
         options = ("tracker", "clip_length", "patience", "augment", "run_in", "favour_hard")
-        data = digest([os.path.abspath(one.annotation_path) if self.data else one.name for one in self.sampler.sequences])
-        return {name: getattr(self, name) for name in options} | {"weights": weights_hash(self.steering.tracker), "dataset": data}
+        data = digest(
+            [os.path.abspath(one.annotation_path) if self.data else one.name for one in self.sampler.sequences]
+        )
+        return {name: getattr(self, name) for name in options} | {
+            "weights": weights_hash(self.steering.tracker),
+            "dataset": data,
+        }
 
 
 class HasProblem:

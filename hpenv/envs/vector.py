@@ -104,7 +104,9 @@ class SiamHPVectorEnv(HasProblem, VectorEnv[Array, Array, Array]):
     def reset(
         self, *, seed: int | list[int] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
-        seeds: Any = [None] * self.num_envs if seed is None else seed if np.ndim(seed) else seed + np.arange(self.num_envs)
+        seeds: Any = (
+            [None] * self.num_envs if seed is None else seed if np.ndim(seed) else seed + np.arange(self.num_envs)
+        )
         if len(seeds) != self.num_envs:
             raise InputError(f"got {len(seeds)} seeds for {self.num_envs} environments")
         for group in self._groups:
@@ -119,7 +121,9 @@ class SiamHPVectorEnv(HasProblem, VectorEnv[Array, Array, Array]):
             raise gymnasium.error.ResetNeeded("call reset() first")
         same_step = self.metadata["autoreset_mode"] == AutoresetMode.SAME_STEP
         result = self._gather(lambda group: group.step(self.problem, checked[group.rows], same_step))
-        observations, rewards, terminated, truncated = map(result.pop, ("observations", "rewards", "terminated", "truncated"))
+        observations, rewards, terminated, truncated = map(
+            result.pop, ("observations", "rewards", "terminated", "truncated")
+        )
         final = result.pop("final_obs", None)
         info = self._with_masks(result)
         if final is not None:

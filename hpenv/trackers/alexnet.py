@@ -35,4 +35,6 @@ def convert(checkpoint: bytes, source: Path) -> bytes:
         network.load_state_dict({name.removeprefix("module."): value for name, value in weights.items()})
     except Exception as error:  # a bad file can fail anywhere in the unpickler
         raise InputError(f"{source}: not a siamfc-pytorch checkpoint of plain tensors") from error
-    return bytes(with_free_sides(to_onnx(network, {"crops": torch.zeros(1, 3, 127, 127)}, ["features"])).SerializeToString())
+    return bytes(
+        with_free_sides(to_onnx(network, {"crops": torch.zeros(1, 3, 127, 127)}, ["features"])).SerializeToString()
+    )

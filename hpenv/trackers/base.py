@@ -10,6 +10,8 @@ MAP_SIDE = 33
 SCALES = 3
 FIVE = ("scale_step", "scale_penalty", "scale_rate", "window_weight", "template_rate")
 
+Rows = Array | list[int] | slice
+
 State = dict[str, Array]
 """Plain arrays with one row a target. Holds "box" (N, 4) and, after a commit, "confidence" (N,)."""
 
@@ -51,6 +53,13 @@ class Tracker(Protocol):
         """Move each box and update each model. `hyperparameters` is (N, H), in the tracker's units."""
 
 
-def take(state: State, rows: Array | list[int]) -> State:
-    """A copy of some rows."""
+def take(state: State, rows: Rows) -> State:
     return {name: values[rows] for name, values in state.items()}
+
+
+def with_rows(state: State, rows: Rows, new: State) -> State:
+    """Copies of the arrays that `new` names, with some rows replaced by its."""
+    arrays = {name: state[name].copy() for name in new}
+    for name, values in arrays.items():
+        values[rows] = new[name]
+    return arrays

@@ -23,7 +23,9 @@ def check_tracker(tracker: Tracker) -> None:
         together = _run(tracker, videos, boxes, actions)
         _require(np.array_equal(together, _run(tracker, videos, boxes, actions)), "two runs must give the same boxes")
         alone = _run(tracker, videos[1:], boxes[1:], actions[1:])
-        _require(np.allclose(together[1:], alone, atol=1e-3), "a target's box must not depend on the others in its batch")
+        _require(
+            np.allclose(together[1:], alone, atol=1e-3), "a target's box must not depend on the others in its batch"
+        )
     _run(tracker, [[video[0]] + [np.zeros_like(video[0])] * _STEPS for video in videos], boxes, np.zeros((2, count)))
 
 
@@ -40,7 +42,9 @@ def _run(tracker: Tracker, videos: list[list[Array]], boxes: Array, actions: Arr
         _require(np.abs(look["maps"]).max() <= 1.001, "look must keep its maps within -1 and 1")
         seen = deepcopy(look)
         committed = tracker.commit(state, look, values)
-        _check_arrays("commit", committed, rows, {"box": (4,), "confidence": ()} | {k: v.shape[1:] for k, v in state.items()})
+        _check_arrays(
+            "commit", committed, rows, {"box": (4,), "confidence": ()} | {k: v.shape[1:] for k, v in state.items()}
+        )
         _require(bool((committed["box"][:, 2:] > 0).all()), "commit must give boxes a positive size")
         unchanged = _same(state, given[0]) and _same(look, seen) and np.array_equal(frames, given[1])
         _require(unchanged, "look and commit must not change their arguments")
@@ -51,10 +55,16 @@ def _run(tracker: Tracker, videos: list[list[Array]], boxes: Array, actions: Arr
 def _check_arrays(method: str, arrays: State, rows: int, shapes: dict[str, tuple[int, ...]]) -> None:
     _require(isinstance(arrays, dict), f"{method} must return a dict")
     for name, values in arrays.items():
-        _require(isinstance(values, np.ndarray) and values.shape[:1] == (rows,), f"{method}: {name!r} must be an array with a row a target")
+        _require(
+            isinstance(values, np.ndarray) and values.shape[:1] == (rows,),
+            f"{method}: {name!r} must be an array with a row a target",
+        )
         _require(bool(np.isfinite(values).all()), f"{method}: {name!r} must be finite, on blank frames too")
     for name, shape in shapes.items():
-        _require(name in arrays and arrays[name].shape[1:] == shape, f"{method} must return {name!r} with rows of shape {shape}")
+        _require(
+            name in arrays and arrays[name].shape[1:] == shape,
+            f"{method} must return {name!r} with rows of shape {shape}",
+        )
 
 
 def _same(first: State, second: State) -> bool:

@@ -1,24 +1,30 @@
 """`dcf`: a discriminative correlation filter on the embedded network, with a head that fits the box."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from hpenv.arrays import Array
 from hpenv.trackers import colour, recovery
-from hpenv.trackers.base import MAP_SIDE, Look, State, five
-from hpenv.trackers.cells import BOX_TAPS, TAP_OFFSETS
+from hpenv.trackers.base import MAP_SIDE, Look, Rows, State, five, take, with_rows
+from hpenv.trackers.cells import BOX_TAPS, CELLS, TAP_OFFSETS, TAPS, TEMPLATE_CELLS
 from hpenv.trackers.embedded import FILES, SEARCH_GRID, TEMPLATE_PIXELS, Embedded, cut, open_part, template_weights
-from hpenv.trackers.fourier import Grid, correlate
-from hpenv.trackers.geometry import centres
-from hpenv.trackers.search import EXPONENTS, MIDDLE, bounded_boxes, choose_scale, frame_extents, locate, windowed
+from hpenv.trackers.fourier import Grid, correlate, weighted_patches
+from hpenv.trackers.geometry import centres, template_side
+from hpenv.trackers.search import MIDDLE, bounded_boxes, frame_extents, locate, windowed
 
 MAP_PITCH = 0.75  # cells
 COLOUR_SHARE = 0.35  # of the heat-map
 FIRST_SHARE = 0.3  # of the target's part of the filter that is never forgotten
-HARDNESS = np.array([4, 20], np.float32)[:, None, None]  # softmaxes that pick the background broadly, and its best rival
+HARDNESS = np.array([4, 20], np.float32)[
+    :, None, None
+]  # softmaxes that pick the background broadly, and its best rival
 RIVAL_SHARE = 0.5  # of the background, when the rival is as strong as the target
+LEARN_EVERY = 4  # frames
+CALM_REACH = 4.5  # cells beyond the head's view that the network sees while the target is clear and where expected
+CALM_WITHIN = 1.5  # cells
+SETTLED_WITHIN = 0.04  # in log size: after so small a correction, a calm target skips the head until the next lesson
 USUAL_SIZE_ERROR = 0.05  # in log size; a less certain correction counts for less
 
 _POSITIONS = ((np.arange(MAP_SIDE) - MIDDLE) * MAP_PITCH).astype(np.float32)
@@ -44,12 +50,21 @@ def _lesson(spectra: Array, maps: Array, offset: Array, zoom: Array) -> Array:
     patches /= patches.sum(2, keepdims=True)
     target, _, rival = np.vecdot(patches, maps.reshape(len(maps), 1, -1)).T
     share = RIVAL_SHARE * np.minimum(np.maximum(rival, 0) / np.maximum(target, 0.1), 1)[:, None]
-    weights = ((1 - FIRST_SHARE) * patches[:, 0] - (1 - share) * patches[:, 1] - share * patches[:, 2]).reshape(maps.shape)
-    return _taps(zoom).samples(spectra * _MAP.map_spectra(weights).conj()[..., None])
+    weights = ((1 - FIRST_SHARE) * patches[:, 0] - (1 - share) * patches[:, 1] - share * patches[:, 2]).reshape(
+        maps.shape
+    )
+    return _taps(zoom).samples(weighted_patches(spectra, _MAP.map_spectra(weights)))
 
 
 class Dcf:
-    hyperparameters = five((1.02, 1.08, 1.04), (0.90, 1.00, 0.97), (0.2, 1.0, 0.8), (0.0, 0.5, 0.18), (0.0, 0.1, 0.03))
+    """The head gives the size, so there are no scales to search, and two of the five change their meaning.
+
+    The scale step is the most that a side may change in a frame. The scale penalty is the share of
+    the box's departure from its first aspect ratio that survives a frame. The three maps are the
+    filter's response, its blend with the colour map, and the colour map.
+    """
+
+    hyperparameters = five((1.01, 1.3, 1.15), (0.9, 1.0, 0.99), (0.2, 1.0, 0.8), (0.0, 0.5, 0.18), (0.0, 0.1, 0.03))
     template_pixels = TEMPLATE_PIXELS
 
     def __init__(self, weights: str | Path | None = None, threads: int = 1) -> None:
@@ -57,14 +72,18 @@ class Dcf:
         self.head, self.weights_hash = open_part(self.network.path.with_name(FILES["head"]), "reference", threads)
 
     def start(self, frames: Sequence[Array], boxes: Array) -> State:
-        features, cell, crops = self.network(frames, boxes)
+        features, cell, crops = self.network(frames, boxes, [(0, 0)] * len(frames))
         extent, origin = boxes[:, 2:] / cell[:, None], np.zeros((len(boxes), 2))
         mask, template = template_weights(extent), cut(features, origin, origin + 1)
         spectra = SEARCH_GRID.spectrum(features)
         maps = _MAP.maps(correlate(_taps(origin + 1).spectrum(mask * template), spectra))
         colours = colour.histograms(colour.colour_bins(crops), origin, extent)
-        return recovery.start(boxes) | {
+        state = recovery.start(boxes) | {
             "box": boxes,
+            "shift": origin,
+            "settled": np.zeros(len(boxes), bool),
+            "age": np.zeros(len(boxes), int),
+            "margin": np.zeros((len(boxes), 2), int),
             "first_size": boxes[:, 2:],
             "first_extent": extent,
             "mask": mask,
@@ -74,20 +93,19 @@ class Dcf:
             "colours": (1 - FIRST_SHARE) * colours,
             "reference": cut(features, origin, extent / BOX_TAPS),
         }
+        return state | _prepared(state, extent)
 
     def look(self, state: State, frames: Sequence[Array], scale_step: Array) -> Look:
-        features, cell, crops = self.network(frames, state["search"])
-        spectra, zoom = SEARCH_GRID.spectrum(features), scale_step[:, None] ** EXPONENTS
-        extent, bins = state["box"][:, 2:] / cell[:, None], colour.colour_bins(crops)
-        stretch = extent / state["first_extent"]
-        kernels = _taps(zoom[..., None] * stretch[:, None]).spectrum((state["mask"] * (state["anchor"] + state["filter"]))[:, None])
-        responses = _MAP.maps(correlate(kernels, spectra[:, None]))
-        tint = colour.colour_maps(state["first_colours"] + state["colours"], bins, _POSITIONS, extent)
+        features, cell, crops = self.network(frames, state["search"], state["margin"].tolist())
+        spectra, bins, cell = SEARCH_GRID.spectrum(features), colour.colour_bins(crops), cell[:, None]
+        maps = np.empty((len(frames), 3, MAP_SIDE, MAP_SIDE), np.float32)
+        maps[:, 0] = _MAP.maps(correlate(state["kernel"], spectra))
+        maps[:, 2] = colour.colour_maps(state, bins)
+        maps[:, 1] = (1 - COLOUR_SHARE) * maps[:, 0] + COLOUR_SHARE * maps[:, 2]
+        np.minimum(np.maximum(maps, -1, out=maps), 1, out=maps)
         return {
-            "maps": np.minimum(np.maximum((1 - COLOUR_SHARE) * responses + COLOUR_SHARE * tint[:, None], -1), 1),
-            "responses": responses,
-            "zoom": zoom,
-            "cell": cell[:, None],
+            "maps": maps,
+            "cell": cell,
             "extent": frame_extents(frames),
             "features": features,
             "spectra": spectra,
@@ -95,28 +113,80 @@ class Dcf:
         }
 
     def commit(self, state: State, look: Look, hyperparameters: Array) -> State:
-        _, scale_penalty, scale_rate, window_weight, template_rate = hyperparameters.T
-        rows, cell = np.arange(len(hyperparameters)), look["cell"]
-        scale = choose_scale(look["maps"].max((2, 3)), scale_penalty)
-        maps = look["maps"][rows, scale]
-        offset, peak = locate(windowed(maps, window_weight * recovery.window_share(state)))
-        offset, height = offset * MAP_PITCH, maps.reshape(len(rows), -1)[rows, peak]
+        scale_step, scale_penalty, scale_rate, window_weight, template_rate = hyperparameters.T
+        cell, maps = look["cell"], look["maps"][:, 1]
+        peak, index = locate(windowed(maps, window_weight * recovery.window_share(state)))
+        peak, height = peak * MAP_PITCH, maps.reshape(len(maps), -1)[np.arange(len(maps)), index]
         found, trust = recovery.judge(state, height)
+        calm, age = (trust == 1) & (np.abs(peak).max(1) < CALM_WITHIN), state["age"] + 1
+        due = age % LEARN_EVERY == 0
 
-        extent, zoom = state["box"][:, 2:] / cell, look["zoom"][rows, scale, None]
-        guess = cut(look["features"], offset, extent * zoom / BOX_TAPS)
-        errors, log_scales = self.head.run(None, {"reference": np.ascontiguousarray(state["reference"]), "guess": guess})
-        errors = np.minimum(np.maximum(errors, -0.5), 0.5)
-        certainty = 1 - np.tanh(log_scales[:, 2:] - np.log(USUAL_SIZE_ERROR))  # 2 / (1 + (scale / usual)^2)
-        offset = offset + errors[:, :2] * extent * zoom
-        extent = extent * np.exp(scale_rate[:, None] * certainty * (np.log(zoom) + errors[:, 2:]))
-        moved = bounded_boxes(centres(state["search"]) + offset * cell, extent * cell, state["first_size"], look["extent"])
+        extent = state["box"][:, 2:] / cell
+        fit = {"shift": state["shift"], "growth": np.zeros_like(extent), "settled": state["settled"]}
+        asked = found & (due | ~(calm & state["settled"]))
+        fit = _where(
+            asked,
+            fit,
+            lambda rows: self._fit(state["reference"][rows], look["features"][rows], peak[rows], extent[rows]),
+        )
+        offset, growth = peak + fit["shift"] * extent, scale_rate[:, None] * fit.pop("growth")
+        stretch, limit = np.log(extent / state["first_extent"]), np.log(scale_step)[:, None]
+        growth -= (1 - scale_penalty[:, None]) * (stretch - stretch[:, ::-1]) / 2
+        size = state["box"][:, 2:] * np.exp(np.minimum(np.maximum(growth, -limit), limit))
+        moved = bounded_boxes(centres(state["search"]) + offset * cell, size, state["first_size"], look["extent"])
         boxes = np.where(found[:, None], moved, state["box"])
 
-        new = recovery.update(state, boxes, height, found, look["extent"]) | {"box": boxes, "confidence": np.maximum(height, 0)}
-        if (rate := (template_rate * trust).astype(np.float32)[:, None, None]).any():
-            offset, extent = np.minimum(np.maximum(offset, -12), 12), boxes[:, 2:] / cell
-            lesson = _lesson(look["spectra"], look["responses"][rows, scale], offset, extent / state["first_extent"])
-            new["filter"] = state["filter"] + rate[..., None] * (lesson - state["filter"])
-            new["colours"] = (1 - rate) * state["colours"] + rate * (1 - FIRST_SHARE) * colour.histograms(look["bins"], offset, extent)
-        return state | new
+        spare = CELLS / 2 - CALM_REACH - extent * (TAPS // 2 / BOX_TAPS)
+        margin = (
+            2 * np.maximum(spare // 2, 0).astype(int) * (calm & ((age + 1) % LEARN_EVERY > 0))[:, None]
+        )  # a lesson needs the whole region
+        state = state | fit | recovery.update(state, boxes, height, found, look["extent"])
+        state |= {"box": boxes, "confidence": np.maximum(height, 0), "age": age, "margin": margin}
+        return _where(
+            due,
+            state,
+            lambda rows: _learned(take(state, rows), take(look, rows), offset[rows], (template_rate * trust)[rows]),
+        )
+
+    def _fit(self, reference: Array, features: Array, peak: Array, extent: Array) -> State:
+        """The head's corrections to a box at the peak: to its centre in box sizes, and to its log size."""
+        errors, log_scales = self.head.run(
+            None, {"reference": np.ascontiguousarray(reference), "guess": cut(features, peak, extent / BOX_TAPS)}
+        )
+        growth = errors[:, 2:] * (
+            1 - np.tanh(log_scales[:, 2:] - np.log(USUAL_SIZE_ERROR))
+        )  # 2 / (1 + (scale / usual)^2)
+        return {
+            "shift": np.minimum(np.maximum(errors[:, :2], -0.5), 0.5),
+            "growth": growth,
+            "settled": np.abs(growth).max(1) < SETTLED_WITHIN,
+        }
+
+
+def _where(wanted: Array, arrays: State, compute: Callable[[Rows], State]) -> State:
+    """`arrays`, with the wanted rows replaced by what `compute` makes for them alone."""
+    rows = np.flatnonzero(wanted)
+    if len(rows) == len(wanted):
+        return arrays | compute(slice(None))
+    return arrays | with_rows(arrays, rows, compute(rows)) if len(rows) else arrays
+
+
+def _learned(state: State, look: Look, offset: Array, rate: Array) -> State:
+    """The filter and the colour model, moved toward this frame's by `rate` for each frame since the last time."""
+    model = {name: state[name] for name in ("filter", "colours")}
+    offset, extent = np.minimum(np.maximum(offset, -12), 12), state["box"][:, 2:] / look["cell"]
+    if rate.any():
+        share = (1 - (1 - rate) ** LEARN_EVERY).astype(np.float32)[:, None, None]
+        lesson = _lesson(look["spectra"], look["maps"][:, 0], offset, extent / state["first_extent"])
+        colours = (1 - FIRST_SHARE) * colour.histograms(look["bins"], offset, extent)
+        model = {
+            "filter": state["filter"] + share[..., None] * (lesson - state["filter"]),
+            "colours": state["colours"] + share * (colours - state["colours"]),
+        }
+    return model | _prepared(state | model, extent / template_side(extent)[:, None] * TEMPLATE_CELLS)
+
+
+def _prepared(state: State, extent: Array) -> State:
+    """The model in the form that a search uses, for a target of `extent` cells."""
+    kernel = _taps(extent / state["first_extent"]).spectrum(state["mask"] * (state["anchor"] + state["filter"]))
+    return {"kernel": kernel} | colour.scorer(state["first_colours"] + state["colours"], _POSITIONS, extent)

@@ -1,6 +1,7 @@
 """The embedded network at run time."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 
 import cv2
@@ -11,7 +12,16 @@ from hpenv.arrays import Array
 from hpenv.errors import InputError
 from hpenv.files import check_format
 from hpenv.runtime import ZOO, open_session, read_model
-from hpenv.trackers.cells import CELLS, CHANNELS, CROP_PIXELS, STRIDE, TEMPLATE_CELLS, CELL_OFFSETS, sampling_matrix, target_mask
+from hpenv.trackers.cells import (
+    CELL_OFFSETS,
+    CELLS,
+    CHANNELS,
+    CROP_PIXELS,
+    STRIDE,
+    TEMPLATE_CELLS,
+    sampling_matrix,
+    target_mask,
+)
 from hpenv.trackers.fourier import Grid
 from hpenv.trackers.geometry import centres, crop, template_side
 
@@ -40,17 +50,28 @@ class Embedded:
         path = ZOO / FILES[str(weights or "int8")] if weights in (None, "int8", "fp32") else Path(str(weights))
         self.path = path / FILES["int8"] if path.is_dir() else path
         self.session, self.weights_hash = open_part(self.path, "crops", threads)
-        self._batch = 2 * threads  # larger batches fall out of the processor's cache
 
-    def __call__(self, frames: Sequence[Array], boxes: Array) -> tuple[Array, Array, Array]:
-        """(N, CELLS, CELLS, CHANNELS) unit-length features, a cell's side in frame pixels, and the crops."""
+    def __call__(
+        self, frames: Sequence[Array], boxes: Array, margins: Sequence[Sequence[int]]
+    ) -> tuple[Array, Array, Array]:
+        """(N, CELLS, CELLS, CHANNELS) unit-length features, a cell's side in frame pixels, and the crops.
+
+        The network skips margins in x and y, even numbers of cells. The features there are zero.
+        """
         cell = template_side(boxes[:, 2:]) / TEMPLATE_CELLS
         sides = (cell * (CROP_PIXELS / STRIDE)).tolist()
         crops = np.empty((len(boxes), CROP_PIXELS, CROP_PIXELS, 4), np.uint8)  # the fast int8 kernel needs 4 channels
         for frame, centre, side, pixels in zip(frames, centres(boxes), sides, crops, strict=True):
             cv2.cvtColor(crop(frame, centre, side, CROP_PIXELS), cv2.COLOR_BGR2BGRA, pixels)
-        parts = [self.session.run(None, {"crops": crops[i : i + self._batch]})[0] for i in range(0, len(crops), self._batch)]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts), cell, crops
+        features = np.zeros((len(boxes), CELLS, CELLS, CHANNELS), np.float32)
+        first = 0
+        for (x, y), same in groupby(margins):
+            rows = slice(first, first := first + len(list(same)))
+            seen = crops[rows, y * STRIDE : CROP_PIXELS - y * STRIDE, x * STRIDE : CROP_PIXELS - x * STRIDE]
+            features[rows, y : CELLS - y, x : CELLS - x] = self.session.run(
+                None, {"crops": np.ascontiguousarray(seen)}
+            )[0]
+        return features, cell, crops
 
 
 def cut(features: Array, offset: Array, zoom: Array) -> Array:

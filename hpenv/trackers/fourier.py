@@ -1,10 +1,11 @@
-"""Correlation in the Fourier domain, as small matrix products.
+"""Correlation in the Fourier domain, as small real matrix products.
 
 A transform that is a matrix can take its samples at any spacing, so one product both rescales a
-template and transforms it, with no interpolation to favour a scale. Every product is small enough
-for BLAS to keep to one thread, and is made for each row alone, so batching changes no bit.
+template and transforms it, with no interpolation to favour a scale. Each row of a batch gets its
+own products, so batching changes no bit, and each is small enough for BLAS to keep to one thread.
 
-Samples are (..., y, x, channel). Spectra are (..., kx, ky, channel), complex, with kx >= 0.
+Samples are (..., y, x, channel). Spectra are (..., ky, kx, part, channel), with ky >= 0 and the
+real part before the imaginary.
 """
 
 import numpy as np
@@ -13,47 +14,66 @@ from hpenv.arrays import Array
 from hpenv.trackers.cells import CELLS
 
 BAND = 11  # of 16: the finer frequencies are mostly aliasing
-KX = (2 * np.pi / CELLS * np.arange(BAND + 1)).astype(np.float32)
-KY = (2 * np.pi / CELLS * np.arange(-BAND, BAND + 1)).astype(np.float32)
-_MIRRORED = np.where(KX > 0, 2, 1).astype(np.float32) / CELLS**2
+_KY = (2 * np.pi / CELLS * np.arange(BAND + 1)).astype(np.float32)
+_KX = (2 * np.pi / CELLS * np.arange(-BAND, BAND + 1)).astype(np.float32)
+_MIRRORED = (np.where(_KY > 0, 2, 1) / CELLS**2).astype(np.float32).repeat(2)
+_QUARTER = np.float32(np.pi / 2)
+# cos(angle + phase) gives the parts of exp(-i angle), and the 2 x 2 real matrix that multiplies by it.
+_PART_PHASES = np.array([[0], [_QUARTER]], np.float32)
+_PRODUCT_PHASES = np.array([[[0], [-_QUARTER]], [[_QUARTER], [0]]], np.float32)
+_TURN = np.array([1, -1], np.float32)
 
 
-def _waves(frequencies: Array, positions: Array) -> Array:
-    angles = frequencies[:, None] * positions[..., None, :].astype(np.float32)
-    waves = np.empty(angles.shape, np.complex64)
-    waves.real, waves.imag = np.cos(angles), -np.sin(angles)
-    return waves
+def _in_halves(matrix: Array, samples: Array) -> Array:
+    """`matrix` times the y axis of `samples`, in two halves: BLAS would spread the whole over threads."""
+    flat = samples.reshape(*samples.shape[:-2], -1)
+    result = np.empty((*max(matrix.shape[:-2], flat.shape[:-2]), matrix.shape[-2], flat.shape[-1]), np.float32)
+    half = flat.shape[-1] // 2
+    np.matmul(matrix, flat[..., :half], out=result[..., :half])
+    np.matmul(matrix, flat[..., half:], out=result[..., half:])
+    return result
 
 
 class Grid:
     """The transforms between spectra and samples at positions `x` and `y`, in cells from the centre."""
 
     def __init__(self, x: Array, y: Array) -> None:
-        across = _waves(KX, x)
-        self._across = np.ascontiguousarray(across.swapaxes(-1, -2)).view(np.float32)  # x, (kx, part)
-        self._down = _waves(KY, y)
+        across = _KX[:, None, None, None] * x[..., None, None, None, :].astype(np.float32) + _PRODUCT_PHASES
+        down = _KY[:, None, None] * y[..., None, None, :].astype(np.float32) + _PART_PHASES
+        self._across = np.cos(across).reshape(*x.shape[:-1], 2 * len(_KX), -1)  # (kx, part), (part, x)
+        self._down = np.cos(down).reshape(*y.shape[:-1], 2 * len(_KY), -1)  # (ky, part), y
 
     def spectrum(self, samples: Array) -> Array:
-        rows = (samples.swapaxes(-1, -2) @ self._across[..., None, :, :]).view(np.complex64)  # y, channel, kx
-        columns = np.ascontiguousarray(np.moveaxis(rows, -1, -3))
-        return self._down[..., None, :, :] @ columns
-
-    def maps(self, spectra: Array) -> Array:
-        """(..., kx, ky) to (..., y, x): the inverse, for spectra with no channel axis."""
-        rows = self._down.conj().swapaxes(-1, -2) @ (spectra * _MIRRORED[:, None]).swapaxes(-1, -2)
-        return rows.view(np.float32) @ self._across.swapaxes(-1, -2)
+        channels = samples.shape[-1]
+        rows = _in_halves(self._down, samples)
+        spectra = self._across[..., None, :, :] @ rows.reshape(*rows.shape[:-2], len(_KY), -1, channels)
+        return spectra.reshape(*spectra.shape[:-2], len(_KX), 2, channels)
 
     def samples(self, spectra: Array) -> Array:
         """The inverse of `spectrum`."""
-        columns = self._down.conj().swapaxes(-1, -2)[..., None, :, :] @ spectra  # kx, y, channel
-        rows = np.ascontiguousarray(np.moveaxis(columns, -3, -1)).view(np.float32)
-        return (self._across * np.repeat(_MIRRORED, 2))[..., None, :, :] @ rows.swapaxes(-1, -2)
+        *batch, _, _, _, channels = spectra.shape
+        rows = self._across.swapaxes(-1, -2)[..., None, :, :] @ spectra.reshape(*batch, len(_KY), -1, channels)
+        flat = (self._down.swapaxes(-1, -2) * _MIRRORED) @ rows.reshape(*batch, 2 * len(_KY), -1)
+        return flat.reshape(*flat.shape[:-1], -1, channels)
+
+    def maps(self, spectra: Array) -> Array:
+        """The inverse for spectra with no channel axis, on a grid with no batch."""
+        rows = spectra.reshape(*spectra.shape[:-2], -1) @ self._across
+        return (self._down.T * _MIRRORED) @ rows.reshape(*rows.shape[:-2], 2 * len(_KY), -1)
 
     def map_spectra(self, maps: Array) -> Array:
-        """(..., y, x) to (..., kx, ky)."""
-        return (self._down @ (maps @ self._across).view(np.complex64)).swapaxes(-1, -2)
+        """The inverse of `maps`."""
+        rows = (self._down @ maps).reshape(*maps.shape[:-2], len(_KY), -1)
+        return (rows @ self._across.T).reshape(*rows.shape[:-1], len(_KX), 2)
 
 
 def correlate(kernel: Array, search: Array) -> Array:
-    """The spectrum of the cross-correlation, summed over channels."""
-    return np.vecdot(kernel, search)
+    """The spectrum of the cross-correlation, summed over channels: conj(kernel) * search."""
+    pairs = np.vecdot(kernel[..., :, None, :], search[..., None, :, :])
+    return pairs[..., 0, :] + pairs[..., 1, ::-1] * _TURN
+
+
+def weighted_patches(search: Array, weights: Array) -> Array:
+    """The spectrum of the sum of all of a search region's patches, each times its weight: conj(weights) * search."""
+    matrices = np.stack([weights, weights[..., ::-1] * -_TURN], -2)
+    return matrices @ search

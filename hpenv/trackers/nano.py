@@ -10,14 +10,15 @@ import onnx
 from hpenv.arrays import Array
 from hpenv.errors import InputError
 from hpenv.files import digest
-from hpenv.graphs import with_free_sides
+from hpenv.graphs import with_free_sides, with_grid
 from hpenv.runtime import open_session, read_model
 from hpenv.trackers.base import MAP_SIDE, Look, State, five
 from hpenv.trackers.geometry import centres, crop, template_side, to_boxes
 from hpenv.trackers.search import EXPONENTS, frame_extents
 
-SEARCH_PIXELS = 255
 GRID = 16
+NEAR_GRID = 12  # searched in place of the whole while the target is clear and slow
+CALM_SCORE, CALM_WITHIN = 0.9, 16  # crop pixels
 STRIDE = 16
 SMALLEST_SIDE = 10
 
@@ -48,7 +49,9 @@ class Nano:
     share of its score that a box keeps when it doubles.
     """
 
-    hyperparameters = five((1.0, 1.2, 1.0), (0.6, 1.0, float(np.exp(-0.15))), (0.1, 1.0, 0.385), (0.1, 0.7, 0.455), (0.0, 0.05, 0.0))
+    hyperparameters = five(
+        (1.0, 1.2, 1.0), (0.6, 1.0, float(np.exp(-0.15))), (0.1, 1.0, 0.385), (0.1, 0.7, 0.455), (0.0, 0.05, 0.0)
+    )
     template_pixels = 127
     lost_below = 0.7
 
@@ -56,35 +59,46 @@ class Nano:
         backbone, head = find_models(weights)
         models = read_model(backbone), read_model(head)
         self.weights_hash = digest(*models)
-        self.head = open_session(models[1], head, threads)
-        self._head_inputs = [given.name for given in self.head.get_inputs()]
-        if [given.shape[1:] for given in self.head.get_inputs()] != [[48, 8, 8], [48, GRID, GRID]]:
+        self.heads = {GRID: open_session(models[1], head, threads)}
+        self._head_inputs = [given.name for given in self.heads[GRID].get_inputs()]
+        if [given.shape[1:] for given in self.heads[GRID].get_inputs()] != [[48, 8, 8], [48, GRID, GRID]]:
             raise InputError(f"{head}: not NanoTrack V2's head, which takes 48x8x8 and 48x16x16")
-        # A session that knows its input's size is optimised further.
-        self.search = open_session(models[0], backbone, threads)
-        if [given.shape[1:] for given in self.search.get_outputs()] != [[48, GRID, GRID]]:
-            raise InputError(f"{backbone}: not NanoTrack V2's backbone, which gives 48x16x16")
-        self.template = open_session(with_free_sides(onnx.load_from_string(models[0])).SerializeToString(), backbone, threads)
-        self._input = self.search.get_inputs()[0].name
+        self.heads[NEAR_GRID] = open_session(
+            with_grid(onnx.load_from_string(models[1]), GRID, NEAR_GRID).SerializeToString(), head, threads
+        )
+        if [given.shape[1:2] for given in open_session(models[0], backbone).get_outputs()] != [[48]]:
+            raise InputError(f"{backbone}: not NanoTrack V2's backbone, which gives 48 channels")
+        self.backbone = open_session(
+            with_free_sides(onnx.load_from_string(models[0])).SerializeToString(), backbone, threads
+        )
+        self._input = self.backbone.get_inputs()[0].name
 
-    def _embed(self, frame: Array, centre: Array, side: float, pixels: int) -> Array:
-        blue, green, red = cv2.split(crop(frame, centre, side, pixels))
-        session = self.search if pixels == SEARCH_PIXELS else self.template
-        return session.run(None, {self._input: np.array([[red, green, blue]], np.float32)})[0][0]
+    def _embed(self, frame: Array, centre: Array, pixel: float, grid: int) -> Array:
+        """(1, 48, grid, grid) features of a crop whose pixels are `pixel` of the frame's."""
+        pixels = grid * STRIDE - 1
+        blue, green, red = cv2.split(crop(frame, centre, pixel * pixels, pixels))
+        return self.backbone.run(None, {self._input: np.array([[red, green, blue]], np.float32)})[0]
 
     def start(self, frames: Sequence[Array], boxes: Array) -> State:
-        regions = zip(frames, centres(boxes), template_side(boxes[:, 2:]), strict=True)
-        return {"box": boxes, "template": np.array([self._embed(*region, self.template_pixels) for region in regions])}
+        regions = zip(frames, centres(boxes), template_side(boxes[:, 2:]) / self.template_pixels, strict=True)
+        template = np.concatenate([self._embed(*region, GRID // 2) for region in regions])
+        return {"box": boxes, "template": template, "grid": np.full(len(boxes), GRID)}
 
     def look(self, state: State, frames: Sequence[Array], scale_step: Array) -> Look:
         pixel = template_side(state["box"][:, 2:]) / self.template_pixels
-        regions = zip(frames, centres(state["box"]), pixel * SEARCH_PIXELS, strict=True)
-        features = np.array([self._embed(*region, SEARCH_PIXELS) for region in regions])
-        pairs = zip(state["template"][:, None], features[:, None], strict=True)
-        outputs = [self.head.run(None, dict(zip(self._head_inputs, pair, strict=True))) for pair in pairs]
-        logits, edges = (np.concatenate(part).reshape(len(frames), -1, GRID**2) for part in zip(*outputs, strict=True))
+        features, outputs = (
+            np.zeros((len(frames), 48, GRID, GRID), np.float32),
+            np.zeros((len(frames), 6, GRID, GRID), np.float32),
+        )
+        outputs[:, 0] = 30  # cells that are not searched are background
+        for row, (centre, grid) in enumerate(zip(centres(state["box"]), state["grid"].tolist(), strict=True)):
+            cells = slice((GRID - grid) // 2, (GRID + grid) // 2)
+            features[row, :, cells, cells] = seen = self._embed(frames[row], centre, pixel[row], grid)
+            given = dict(zip(self._head_inputs, (state["template"][row, None], seen), strict=True))
+            outputs[row, :2, cells, cells], outputs[row, 2:, cells, cells] = self.heads[grid].run(None, given)
+        logits, edges = outputs[:, :2].reshape(-1, 2, GRID**2), outputs[:, 2:].reshape(-1, 4, GRID**2)
         score = 0.5 + 0.5 * np.tanh((logits[:, 1] - logits[:, 0]) / 2)
-        edges = np.nan_to_num(edges).clip(0.5, 10 * SEARCH_PIXELS).swapaxes(1, 2)
+        edges = np.fmin(np.fmax(edges, 0.5), 1000).swapaxes(1, 2)
         size = edges[..., :2] + edges[..., 2:]
         growth = template_side(size) / self.template_pixels
         # The outer maps show the cells that propose a smaller and a larger box.
@@ -120,4 +134,11 @@ class Nano:
             corners = np.clip(np.rint(offset / STRIDE).astype(int) + GRID // 4, 0, GRID // 2)
             seen = np.array([look["features"][row, :, y : y + 8, x : x + 8] for row, (x, y) in enumerate(corners)])
             template = template + template_rate.astype(np.float32)[..., None, None] * (seen - template)
-        return state | {"box": boxes, "template": template, "confidence": look["score"][rows, best]}
+        confidence = look["score"][rows, best]
+        calm = (confidence > CALM_SCORE) & (np.abs(offset).max(1) < CALM_WITHIN)
+        return state | {
+            "box": boxes,
+            "template": template,
+            "confidence": confidence,
+            "grid": np.where(calm, NEAR_GRID, GRID),
+        }

@@ -1,6 +1,7 @@
 """`siam`: the paper's algorithm on the embedded network."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,14 @@ from hpenv.trackers.search import EXPONENTS, MIDDLE, frame_extents
 from hpenv.trackers.siamese import Siamese
 
 MAP_PITCH = 0.5  # cells: the map spans the template's side, as in the paper
+MARGIN = (2, 2)  # cells of the search region that the masked template barely reaches
 _MAP = Grid(*[(np.arange(MAP_SIDE) - MIDDLE) * MAP_PITCH] * 2)
+
+
+@lru_cache(maxsize=4)
+def _scaled_taps(*scale_steps: float) -> Grid:
+    taps = (np.array(scale_steps)[:, None] ** EXPONENTS)[..., None] * TAP_OFFSETS
+    return Grid(taps, taps)
 
 
 class Siam(Siamese):
@@ -27,17 +35,16 @@ class Siam(Siamese):
         self.weights_hash = self.network.weights_hash
 
     def start(self, frames: Sequence[Array], boxes: Array) -> State:
-        features, cell, _ = self.network(frames, boxes)
+        features, cell, _ = self.network(frames, boxes, [MARGIN] * len(frames))
         size = boxes[:, 2:]
         mask = template_weights(size / cell[:, None])
         template = mask * cut(features, np.zeros_like(size), np.ones_like(size))
         return {"box": boxes, "first_size": size, "mask": mask, "template": template}
 
     def look(self, state: State, frames: Sequence[Array], scale_step: Array) -> Look:
-        features, cell, _ = self.network(frames, state["box"])
+        features, cell, _ = self.network(frames, state["box"], [MARGIN] * len(frames))
         zoom = scale_step[:, None] ** EXPONENTS
-        taps = zoom[..., None] * TAP_OFFSETS
-        kernels = Grid(taps, taps).spectrum(state["template"][:, None])
+        kernels = _scaled_taps(*scale_step.tolist()).spectrum(state["template"][:, None])
         cosines = _MAP.maps(correlate(kernels, SEARCH_GRID.spectrum(features)[:, None]))
         maps = np.square(np.maximum(cosines, 0))  # the contrast that the paper's window and penalty expect
         pitch = np.repeat(cell[:, None] * MAP_PITCH, len(EXPONENTS), axis=1)

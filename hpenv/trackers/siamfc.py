@@ -23,7 +23,9 @@ _HALF_STEPS = np.array([[0.5, 0, 0], [0, 0.5, 0]])
 
 
 class SiamFC(Siamese):
-    hyperparameters = five((1.02, 1.08, 1.0375), (0.9, 1.0, 0.9745), (0.4, 1.0, 0.59), (0.1, 0.5, 0.176), (0.0, 0.05, 0.0))
+    hyperparameters = five(
+        (1.02, 1.08, 1.0375), (0.9, 1.0, 0.9745), (0.4, 1.0, 0.59), (0.1, 0.5, 0.176), (0.0, 0.05, 0.0)
+    )
     template_pixels = 127
     lost_below = 0.1
 
@@ -62,7 +64,9 @@ class SiamFC(Siamese):
             windows = np.lib.stride_tricks.sliding_window_view(features[row, scale], template.shape[1:], (1, 2))
             response = np.einsum("cyxij,cij->yx", windows, template, optimize=True) * RESPONSE_SCALE
             flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-            maps[row, scale] = cv2.warpAffine(response, _HALF_STEPS, maps.shape[2:], flags=flags, borderMode=cv2.BORDER_REPLICATE)
+            maps[row, scale] = cv2.warpAffine(
+                response, _HALF_STEPS, maps.shape[2:], flags=flags, borderMode=cv2.BORDER_REPLICATE
+            )
         maps *= np.minimum(MAP_SCALE, 1 / (np.abs(maps).max((1, 2, 3), keepdims=True) + 1e-9))
         pitch = pixel * STRIDE / 2
         return {"maps": maps, "zoom": zoom, "pitch": pitch, "extent": frame_extents(frames), "features": features[:, 1]}
@@ -73,6 +77,8 @@ class SiamFC(Siamese):
         cells = np.arange(features.shape[-1]) - (features.shape[-1] - 1) / 2
         offset = (centres(boxes) - centres(state["box"])) / (2 * look["pitch"][:, 1:2])
         zoom = boxes[:, 2:] / state["box"][:, 2:]
-        positions = np.clip(offset[..., None] + zoom[..., None] * (np.arange(taps) - (taps - 1) / 2), cells[0], cells[-1])
+        positions = np.clip(
+            offset[..., None] + zoom[..., None] * (np.arange(taps) - (taps - 1) / 2), cells[0], cells[-1]
+        )
         weights = np.maximum(1 - np.abs(positions[..., None] - cells), 0).astype(np.float32)
         return weights[:, 1:] @ features @ weights[:, :1].swapaxes(-1, -2)

@@ -90,7 +90,9 @@ def test_only_a_failure_stops_the_bootstrap():
     agent = NAF(aiming(), 10_000, 0, warm_start=False)
     agent.learn(8)
     batch = agent.replay.sample(8, agent.rng)
-    expected = (agent.q(batch["states"], batch["actions"], agent.q.mu(batch["states"])) - batch["rewards"]).square().mean()
+    expected = (
+        (agent.q(batch["states"], batch["actions"], agent.q.mu(batch["states"])) - batch["rewards"]).square().mean()
+    )
     assert agent.update(batch, frozen=False)[0] == pytest.approx(expected.item())
 
 

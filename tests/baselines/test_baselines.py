@@ -26,7 +26,9 @@ def test_the_search_keeps_defaults_that_nothing_beats():
 def test_the_oracle_beats_the_defaults_on_a_growing_target():
     frames, truth = moving_patch(growth=(1.03, 1.03))
     default = load_tracker("siam", "default")
-    guided, plain = (iou(follow(one, frames, truth[0]), truth).mean() for one in (Oracle(default.steering.tracker, truth), default))
+    guided, plain = (
+        iou(follow(one, frames, truth[0]), truth).mean() for one in (Oracle(default.steering.tracker, truth), default)
+    )
     assert guided > plain + 0.03
 
 

@@ -67,7 +67,12 @@ def test_errors_name_the_file_and_the_cause(tmp_path, text, cause):
 
 
 def test_empty_cells_keep_their_frame(tmp_path):
-    assert np.isnan(read(tmp_path, "x,y,w,h\n,,,\n1,2,3,4\n,,,\n1,2,3,4\n")[:, 0]).tolist() == [True, False, True, False]
+    assert np.isnan(read(tmp_path, "x,y,w,h\n,,,\n1,2,3,4\n,,,\n1,2,3,4\n")[:, 0]).tolist() == [
+        True,
+        False,
+        True,
+        False,
+    ]
 
 
 @given(st.lists(st.tuples(*[st.floats(-1e4, 1e4)] * 2, *[st.floats(0.01, 1e4)] * 2), min_size=1, max_size=8))

@@ -41,7 +41,9 @@ def test_a_damaged_block_is_decoded_again(tmp_path, cache):
 
 def test_shrinking_averages_pixels(tmp_path, cache):
     frames, _ = write_sequence(tmp_path / "clip", length=2)
-    np.testing.assert_allclose(frame(tmp_path / "clip", 1, 2), frames[1].reshape(108, 2, 144, 2, 3).mean((1, 3)), atol=0.51)
+    np.testing.assert_allclose(
+        frame(tmp_path / "clip", 1, 2), frames[1].reshape(108, 2, 144, 2, 3).mean((1, 3)), atol=0.51
+    )
 
 
 @pytest.mark.parametrize("megabytes", [1, 12])

@@ -57,7 +57,12 @@ def test_equal_names_in_two_folders_stay_apart(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "frames", "rows", "scored"),
-    [("David", 770, 471, range(299, 770)), ("David", 471, 471, range(471)), ("Football1", 81, 74, range(74)), ("Tiger1", 354, 354, range(5, 354))],
+    [
+        ("David", 770, 471, range(299, 770)),
+        ("David", 471, 471, range(471)),
+        ("Football1", 81, 74, range(74)),
+        ("Tiger1", 354, 354, range(5, 354)),
+    ],
 )
 def test_otb_special_cases(tmp_path, name, frames, rows, scored):
     write_frames(tmp_path / name / "img", numbered(frames))

@@ -135,7 +135,10 @@ def test_the_truth_after_the_first_frame_changes_nothing_that_is_seen(tmp_path, 
 @every_id
 @every_tracker
 def test_single_batched_and_deployed_give_the_same_boxes(dataset, env_id, tracker):
-    start, arguments = {"sequence": "clip2", "start": 0}, {"data": dataset, "tracker": tracker, "patience": None, "downscale": False}
+    start, arguments = (
+        {"sequence": "clip2", "start": 0},
+        {"data": dataset, "tracker": tracker, "patience": None, "downscale": False},
+    )
     single = boxes_of(play(gym.make(env_id, **arguments), options=start))
     envs = gym.make_vec(env_id, 3, threads=1, **arguments)
     envs.reset(options=start)
@@ -197,7 +200,10 @@ def test_augmented_boxes_stay_on_the_target(tmp_path):
 
 
 def test_a_users_reward():
-    steps = play(gym.make("SiamHP-v0", reward=lambda info: info["truth"][2] - info["window_weight"]), options={"sequence": "generated-3", "start": 0})
+    steps = play(
+        gym.make("SiamHP-v0", reward=lambda info: info["truth"][2] - info["window_weight"]),
+        options={"sequence": "generated-3", "start": 0},
+    )
     assert steps[0][1] == pytest.approx(generated_dataset("train")[3].boxes[1, 2] - 0.25)
 
 
@@ -214,7 +220,10 @@ def test_rendering_shows_both_boxes():
     assert all((image[:, :512] == colour).all(-1).any() for colour in ((255, 190, 0), (60, 190, 255)))
 
 
-@pytest.mark.parametrize(("name", "options"), [("PPO", {"n_steps": 32, "batch_size": 32}), ("SAC", {"buffer_size": 200, "learning_starts": 40, "batch_size": 8})])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("PPO", {"n_steps": 32, "batch_size": 32}), ("SAC", {"buffer_size": 200, "learning_starts": 40, "batch_size": 8})],
+)
 @pytest.mark.parametrize("batched", [False, True])
 def test_sb3_trains_on_it(name, options, batched):
     env = SB3VecEnv(gym.make_vec("SiamHP-v0", 2)) if batched else gym.make("SiamHP-v0")

@@ -34,7 +34,9 @@ def played(monkeypatch):
 def test_workers_give_the_deployed_trackers_boxes_and_score_agrees(dataset, hpenv_run, tmp_path):
     hpenv_run("evaluate", dataset, "--out", tmp_path / "run", "--workers", 2)
     frames, truth = scene(1, 30)
-    np.testing.assert_allclose(boxes(tmp_path / "run/boxes/clip1.txt"), follow(load_tracker("dcf"), frames, truth[0]), atol=1e-4)
+    np.testing.assert_allclose(
+        boxes(tmp_path / "run/boxes/clip1.txt"), follow(load_tracker("dcf"), frames, truth[0]), atol=1e-4
+    )
     hpenv_run("score", dataset, tmp_path / "run", "--out", tmp_path / "score")
     assert summary(tmp_path / "score")["auc"] == summary(tmp_path / "run")["auc"] > 0.5
     assert (tmp_path / "run/plots/success.pdf").read_bytes().startswith(b"%PDF")
@@ -46,7 +48,10 @@ def test_got10ks_loop_gives_the_same_boxes(dataset):
     np.testing.assert_array_equal(found, follow(load_tracker("dcf"), frames, truth[0]))
 
 
-@pytest.mark.parametrize(("protocol", "figure", "runs"), [("tre", "auc", 11), ("sre", "auc", 12), ("vot", "accuracy", 1), ("got10k", "ao", 1)])
+@pytest.mark.parametrize(
+    ("protocol", "figure", "runs"),
+    [("tre", "auc", 11), ("sre", "auc", 12), ("vot", "accuracy", 1), ("got10k", "ao", 1)],
+)
 def test_each_protocol(dataset, hpenv_run, tmp_path, protocol, figure, runs):
     hpenv_run("evaluate", dataset, "--sequences", "clip1", "--protocol", protocol, "--out", tmp_path, *ALONE)
     assert summary(tmp_path)[figure] > 0.4

@@ -32,7 +32,11 @@ def test_the_published_otb100_scores(shared, hpenv_run, tmp_path):
     methods = summary(tmp_path)["methods"]
     for name, expected in {"Siam-conv5": (0.5882, 0.7684), "SiamFC-3s": (0.5824, 0.7705)}.items():
         assert (methods[name]["auc"], methods[name]["precision"]) == pytest.approx(expected, abs=0.001)
-    assert {name: part["sequences"] for name, part in methods["Siam-conv5"]["subsets"].items()} == {"OTB-2013": 51, "OTB-50": 50, "OTB-100": 100}
+    assert {name: part["sequences"] for name, part in methods["Siam-conv5"]["subsets"].items()} == {
+        "OTB-2013": 51,
+        "OTB-50": 50,
+        "OTB-100": 100,
+    }
     assert len(methods["Siam-conv5"]["attributes"]) == 11
 
 
@@ -81,9 +85,13 @@ def test_got10k_scores_equal_the_toolkits(got10k_layout, hpenv_run):
     experiment = ExperimentGOT10k(str(root / "data"), "val", str(root / "results"), str(root / "reports"))
     experiment.plot_curves = lambda *_: None
     expected = experiment.report(["noisy"])["noisy"]["overall"]
-    hpenv_run("score", root / "data", root / "results" / "GOT-10k" / "noisy", "--protocol", "got10k", "--out", root / "out")
+    hpenv_run(
+        "score", root / "data", root / "results" / "GOT-10k" / "noisy", "--protocol", "got10k", "--out", root / "out"
+    )
     ours = summary(root / "out")
-    assert [ours["ao"], ours["sr50"], ours["sr75"]] == pytest.approx([expected["ao"], expected["sr"], expected["succ_curve"][75]])
+    assert [ours["ao"], ours["sr50"], ours["sr75"]] == pytest.approx(
+        [expected["ao"], expected["sr"], expected["succ_curve"][75]]
+    )
 
 
 def test_one_pass_curves_equal_got10ks():
@@ -103,7 +111,9 @@ def test_a_perfect_tracker_absent_frames_and_normalised_precision():
     truth = np.array([[0, 0, 100, 10]] * 3 + [[np.nan] * 4])
     assert score_sequence(bare(truth), Record([Run(0, truth.copy())]), "ope").figures["auc"] == pytest.approx(20 / 21)
     found = truth + np.array([[0, 0, 0, 0], [15, 0, 0, 0], [0, 3, 0, 0], [0, 0, 0, 0]])
-    assert score_sequence(bare(truth), Record([Run(0, found)]), "ope").figures["normalised_precision"] == pytest.approx(2 / 3)
+    assert score_sequence(bare(truth), Record([Run(0, found)]), "ope").figures["normalised_precision"] == pytest.approx(
+        2 / 3
+    )
 
 
 def test_polygon_overlap():
@@ -112,7 +122,9 @@ def test_polygon_overlap():
     assert vot.overlaps(truth.boxes, truth, extent) == pytest.approx([0.5])
     assert vot.overlaps(np.array([[0.0, 0, 4, 4]]), truth, extent) == [0]
     leaving = np.array([[-7.0, 3, 20, 9]])
-    assert vot.overlaps(leaving, truth, extent) == pytest.approx(poly_iou(diamond.reshape(1, 8), leaving, bound=(100, 100)))
+    assert vot.overlaps(leaving, truth, extent) == pytest.approx(
+        poly_iou(diamond.reshape(1, 8), leaving, bound=(100, 100))
+    )
 
 
 def test_expected_overlap_worked_on_paper():
@@ -151,7 +163,9 @@ def test_the_bootstrap_matches_the_normal_interval_and_pairs_methods():
     half = 1.96 * scores.std() / 20
     first = intervals.resampled_means(scores, videos)
     assert intervals.interval(first) == pytest.approx([scores.mean() - half, scores.mean() + half], abs=0.002)
-    assert intervals.interval(intervals.resampled_means(scores + 0.001, videos, 1) - first) == pytest.approx([0.001, 0.001])
+    assert intervals.interval(intervals.resampled_means(scores + 0.001, videos, 1) - first) == pytest.approx(
+        [0.001, 0.001]
+    )
     twice = intervals.resampled_means(scores.repeat(2, 1), videos.repeat(2))  # a second target adds no evidence
     assert intervals.interval(twice) == pytest.approx(intervals.interval(first))
     assert np.ptp(intervals.interval(intervals.resampled_means(scores + np.array([[0], [0.3]]), videos))) > 0.29

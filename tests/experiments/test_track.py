@@ -10,7 +10,16 @@ from tests.footage import follow, moving_patch, scene, write_video
 def test_a_video_gives_boxes_flags_and_a_rendering(hpenv_run, tmp_path):
     frames, truth = moving_patch(12, (1, 0), hidden=[6])
     write_video(tmp_path / "my video.mp4", frames)
-    hpenv_run("track", tmp_path / "my video.mp4", "--box", "110,110,40,40", "--out", tmp_path / "a/b.txt", "--render", tmp_path / "b.mp4")
+    hpenv_run(
+        "track",
+        tmp_path / "my video.mp4",
+        "--box",
+        "110,110,40,40",
+        "--out",
+        tmp_path / "a/b.txt",
+        "--render",
+        tmp_path / "b.mp4",
+    )
     found = np.loadtxt(tmp_path / "a/b.txt", delimiter=",")
     assert found[0].tolist() == [110, 110, 40, 40] and iou(found, truth).min() > 0.7
     assert np.loadtxt(tmp_path / "a/b.confidence.csv", delimiter=",", skiprows=1)[:, 1].nonzero()[0].tolist() == [6]

@@ -62,7 +62,9 @@ def test_training_resumes(hpenv_process, hpenv_run, tmp_path, agent, stop):
 
 
 def test_tune_writes_a_policy_for_that_tracker_alone(dataset, hpenv_run, tmp_path):
-    hpenv_run("tune", "--data", dataset, "--trials", 6, "--clips", 3, "--clip-length", 10, "--workers", 1, "--out", tmp_path)
+    hpenv_run(
+        "tune", "--data", dataset, "--trials", 6, "--clips", 3, "--clip-length", 10, "--workers", 1, "--out", tmp_path
+    )
     found, (frames, truth) = json.loads((tmp_path / "summary.json").read_text()), scene(length=2)
     tracker = load_tracker("siam", tmp_path / "policy.onnx")
     follow(tracker, frames, truth[0])
@@ -105,7 +107,11 @@ def test_pretraining_exports_what_it_trained(dataset, hpenv_run, tmp_path):
     pixels = torch.from_numpy(crop(frame, np.array([116.0, 96]), 125, 125)).permute(2, 0, 1)[None].float()
     expected = trainer.network.eval()(pixels).permute(0, 2, 3, 1).detach()
     for name, tolerance in (("embedded-fp32.onnx", 1e-4), ("embedded-int8.onnx", 0.1)):
-        np.testing.assert_allclose(Embedded(tmp_path / name, 1)([frame], np.array([[100.0, 80, 32, 32]]))[0], expected, atol=tolerance)
+        np.testing.assert_allclose(
+            Embedded(tmp_path / name, 1)([frame], np.array([[100.0, 80, 32, 32]]), [(0, 0)])[0],
+            expected,
+            atol=tolerance,
+        )
     assert load_tracker("dcf", weights=tmp_path).policy.identity == load_tracker("dcf", "default").policy.identity
 
 
@@ -128,7 +134,17 @@ def test_a_researchers_own_folders_break_nothing_and_their_agent_joins(dataset, 
     (tmp_path / "agents.py").write_text(OWN_AGENT)
     (tmp_path / "experiments").mkdir()
     (tmp_path / "experiments/__init__.py").write_text("raise SystemExit('theirs')")
-    words = ("benchmark", "--test", dataset, "--agents", "agents.py:Mine,agents:Mine,oracle", "--steps", 16, "--out", "out")
+    words = (
+        "benchmark",
+        "--test",
+        dataset,
+        "--agents",
+        "agents.py:Mine,agents:Mine,oracle",
+        "--steps",
+        16,
+        "--out",
+        "out",
+    )
     process = hpenv_process(*words, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)})
     printed = process.communicate()[0]
     assert process.returncode == 0, printed
@@ -141,10 +157,32 @@ def test_cross_validation_holds_each_video_out_once(dataset, hpenv_run, tmp_path
     from experiments.commands import benchmark
 
     trained_on, train = [], benchmark.train
-    monkeypatch.setattr(benchmark, "train", lambda recipe, out: trained_on.append({one.name for one in recipe.problem["data"]}) or train(recipe, out))
-    hpenv_run("benchmark", "--data", dataset, "--folds", 3, "--agents", "ddpg", "--steps", 16, "--workers", 1, "--out", tmp_path)
+    monkeypatch.setattr(
+        benchmark,
+        "train",
+        lambda recipe, out: trained_on.append({one.name for one in recipe.problem["data"]}) or train(recipe, out),
+    )
+    hpenv_run(
+        "benchmark",
+        "--data",
+        dataset,
+        "--folds",
+        3,
+        "--agents",
+        "ddpg",
+        "--steps",
+        16,
+        "--workers",
+        1,
+        "--out",
+        tmp_path,
+    )
     for fold, names in enumerate(trained_on):
         (tested,) = (tmp_path / f"methods/ddpg/seed-0-fold-{fold}/boxes").iterdir()
         assert names == {"clip0", "clip1", "clip2"} - {tested.stem}
-    assert len(json.loads((tmp_path / "summary.json").read_text())["methods"]["ddpg"]["sequences"]) == len(trained_on) == 3
-    assert "is in --data too" in hpenv_run("benchmark", "--data", dataset, "--test", dataset, "--out", tmp_path / "b", fails=True)
+    assert (
+        len(json.loads((tmp_path / "summary.json").read_text())["methods"]["ddpg"]["sequences"]) == len(trained_on) == 3
+    )
+    assert "is in --data too" in hpenv_run(
+        "benchmark", "--data", dataset, "--test", dataset, "--out", tmp_path / "b", fails=True
+    )

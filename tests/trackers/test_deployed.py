@@ -85,19 +85,30 @@ GREY_FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_colour_forms_give_the_same_boxes(tracker, form):
     frames, truth = scene(length=4)
-    np.testing.assert_array_equal(follow(tracker, list(map(FORMS[form], frames)), truth[0]), follow(tracker, frames, truth[0]))
+    np.testing.assert_array_equal(
+        follow(tracker, list(map(FORMS[form], frames)), truth[0]), follow(tracker, frames, truth[0])
+    )
 
 
 @pytest.mark.parametrize("form", GREY_FORMS)
 def test_grey_forms_give_the_same_boxes(tracker, form):
     frames, truth = scene(length=4)
     expected = follow(tracker, [frame[..., [1, 1, 1]] for frame in frames], truth[0])
-    np.testing.assert_array_equal(follow(tracker, [GREY_FORMS[form](frame[..., 1]) for frame in frames], truth[0]), expected)
+    np.testing.assert_array_equal(
+        follow(tracker, [GREY_FORMS[form](frame[..., 1]) for frame in frames], truth[0]), expected
+    )
 
 
 @pytest.mark.parametrize(
     ("box", "cause"),
-    [((5, 5, 0, 9), "empty"), ((5, 5, -3, 9), "empty"), ((np.nan, 5, 9, 9), "not finite"), ((288, 5, 9, 9), "outside"), ((-9, 5, 9, 9), "outside"), ((1, 2, 3), "four numbers")],
+    [
+        ((5, 5, 0, 9), "empty"),
+        ((5, 5, -3, 9), "empty"),
+        ((np.nan, 5, 9, 9), "not finite"),
+        ((288, 5, 9, 9), "outside"),
+        ((-9, 5, 9, 9), "outside"),
+        ((1, 2, 3), "four numbers"),
+    ],
 )
 def test_bad_boxes_are_refused(tracker, box, cause):
     with pytest.raises(InputError, match=cause):
@@ -105,7 +116,9 @@ def test_bad_boxes_are_refused(tracker, box, cause):
 
 
 @given(
-    frames=st.lists(arrays(np.uint8, st.tuples(st.integers(1, 40), st.integers(1, 40), st.just(3))), min_size=3, max_size=3),
+    frames=st.lists(
+        arrays(np.uint8, st.tuples(st.integers(1, 40), st.integers(1, 40), st.just(3))), min_size=3, max_size=3
+    ),
     size=st.tuples(*[st.sampled_from([0.01, 1, 7, 300, 1e6])] * 2),
     action=arrays(float, (1, 5), elements=st.floats(-2, 2)),
 )
@@ -122,14 +135,16 @@ def test_any_action_on_any_frame_gives_a_finite_box(tracker, frames, size, actio
 
 def test_int8_features_match_fp32():
     frames, truth = scene()
-    quantised, exact = (Embedded(weights, 1)(frames, truth)[0] for weights in ("int8", "fp32"))
+    quantised, exact = (Embedded(weights, 1)(frames, truth, [(0, 0)] * len(frames))[0] for weights in ("int8", "fp32"))
     assert (quantised * exact).sum(-1).mean() > 0.99
 
 
 def test_int8_sums_cannot_overflow_without_vnni():
     graph = onnx.load(ZOO / "embedded-int8.onnx").graph
     constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
-    largest = [np.abs(constants[node.input[3]].astype(int)).max() for node in graph.node if node.op_type == "QLinearConv"]
+    largest = [
+        np.abs(constants[node.input[3]].astype(int)).max() for node in graph.node if node.op_type == "QLinearConv"
+    ]
     assert len(largest) == 9 and 2 * 255 * max(largest) < 2**15
 
 

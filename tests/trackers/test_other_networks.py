@@ -45,7 +45,9 @@ class FixedBoxHead(nn.Module):
 @pytest.fixture(scope="module")
 def tiny_nano(tmp_path_factory):
     folder = tmp_path_factory.mktemp("nano")
-    onnx.save(to_onnx(RedFinder(), {"input": torch.zeros(1, 3, 255, 255)}, ["output"]), folder / "nanotrack_backbone_sim.onnx")
+    onnx.save(
+        to_onnx(RedFinder(), {"input": torch.zeros(1, 3, 255, 255)}, ["output"]), folder / "nanotrack_backbone_sim.onnx"
+    )
     inputs = {"input1": torch.zeros(1, 48, 8, 8), "input2": torch.zeros(1, 48, 16, 16)}
     onnx.save(to_onnx(FixedBoxHead(), inputs, ["output1", "output2"]), folder / "nanotrack_head_sim.onnx")
     return folder
@@ -68,14 +70,22 @@ def test_nano_names_what_is_missing(tmp_path):
         make_tracker("nano", tmp_path)
 
 
-LAYERS = [((96, 3, 11, 11), 2, 1), ((256, 48, 5, 5), 1, 2), ((384, 256, 3, 3), 1, 1), ((384, 192, 3, 3), 1, 2), ((256, 192, 3, 3), 1, 2)]
+LAYERS = [
+    ((96, 3, 11, 11), 2, 1),
+    ((256, 48, 5, 5), 1, 2),
+    ((384, 256, 3, 3), 1, 1),
+    ((384, 192, 3, 3), 1, 2),
+    ((256, 192, 3, 3), 1, 2),
+]
 
 
 def test_siamfc_gives_the_response_of_its_checkpoint(tmp_path):
     torch.manual_seed(0)
     weights = {}
     for number, (shape, _, _) in enumerate(LAYERS, 1):
-        weights[f"backbone.conv{number}.0.weight"] = torch.randn(shape) / np.prod(shape[1:]) ** 0.5 / (2 if number > 1 else 30)
+        weights[f"backbone.conv{number}.0.weight"] = (
+            torch.randn(shape) / np.prod(shape[1:]) ** 0.5 / (2 if number > 1 else 30)
+        )
         names = ["0.bias", *(["1.weight", "1.bias", "1.running_mean", "1.running_var"] if number < 5 else [])]
         weights |= {f"backbone.conv{number}.{name}": torch.rand(shape[0]) * 0.2 + 0.3 for name in names}
     torch.save(weights, tmp_path / "siamfc.pth")
@@ -86,12 +96,16 @@ def test_siamfc_gives_the_response_of_its_checkpoint(tmp_path):
             own = {name.split(".", 2)[2]: value for name, value in weights.items() if f"conv{number}" in name}
             x = nn.functional.conv2d(x, own["0.weight"], own["0.bias"], stride, groups=groups)
             if number < 5:
-                x = nn.functional.batch_norm(x, own["1.running_mean"], own["1.running_var"], own["1.weight"], own["1.bias"], eps=1e-6).relu()
+                x = nn.functional.batch_norm(
+                    x, own["1.running_mean"], own["1.running_var"], own["1.weight"], own["1.bias"], eps=1e-6
+                ).relu()
             x = nn.functional.max_pool2d(x, 3, 2) if number < 3 else x
         return x
 
     frames, box, centre = scene(length=2)[0], np.array([[100.0, 80, 40, 40]]), np.array([120.0, 100])
-    expected = 0.001 * nn.functional.conv2d(embed(crop(frames[1], centre, 80 * 255 / 127, 255)), embed(crop(frames[0], centre, 80, 127)))
+    expected = 0.001 * nn.functional.conv2d(
+        embed(crop(frames[1], centre, 80 * 255 / 127, 255)), embed(crop(frames[0], centre, 80, 127))
+    )
     tracker = make_tracker("siamfc", tmp_path / "siamfc.pth")
     state = tracker.start(frames[:1], box)
     look = tracker.look(state, frames[1:], np.array([1.04]))
@@ -131,7 +145,14 @@ class SmallMaps(Siam):
         return {"maps": np.zeros((len(frames), 3, 17, 17))}
 
 
-@pytest.mark.parametrize(("kind", "rule"), [(ChangesItsState, "change their arguments"), (MixesRows, "others in its batch"), (SmallMaps, "'maps' with rows of shape")])
+@pytest.mark.parametrize(
+    ("kind", "rule"),
+    [
+        (ChangesItsState, "change their arguments"),
+        (MixesRows, "others in its batch"),
+        (SmallMaps, "'maps' with rows of shape"),
+    ],
+)
 def test_the_contract_check_names_the_broken_rule(kind, rule):
     with pytest.raises(InputError, match=rule):
         check_tracker(kind())
