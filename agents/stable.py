@@ -64,7 +64,8 @@ class _Stable(common.TorchAgent):
         if self._asked > self.model.num_timesteps:
             self.model.learn(self._asked - self.model.num_timesteps, reset_num_timesteps=False, log_interval=None)
         logged = self.model.logger.name_to_value
-        return {"loss": float(logged[name]) for name in ("train/critic_loss", "train/value_loss") if name in logged}
+        loss = logged.get("train/critic_loss", logged.get("train/value_loss"))
+        return {} if loss is None else {"loss": float(loss)}
 
     def policy(self) -> nn.Module:
         return _Deterministic(self.trunk, self.model.policy)

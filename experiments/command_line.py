@@ -79,7 +79,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--protocol",
         "--vot-year",
         "--workers",
-        steps=8000,
+        steps=10_000,
     )
     benchmark.add_argument(
         "--agents",

@@ -33,7 +33,8 @@ def claim(
         ]
         if changed and not set_aside:
             raise InputError(
-                f"{folder}: holds a run with another {changed[0]} ({earlier['settings'][changed[0]]}); choose another --out"
+                f"{folder}: holds a run with another {changed[0]} ({earlier['settings'][changed[0]]}); "
+                "choose another --out"
             )
         if changed:
             aside = next(path for n in itertools.count(1) if not (path := folder / "earlier" / str(n)).exists())

@@ -46,7 +46,7 @@ class _Recorder(VectorWrapper):
         self._running = np.zeros(envs.num_envs)
         self._seen: dict[str, list[float]] = {"episode_reward": [], "iou": []}
 
-    def reset(self, **arguments: Any) -> Any:  # type: ignore[override]
+    def reset(self, **arguments: Any) -> Any:
         self._running[:] = 0
         return self.env.reset(**arguments)
 
@@ -72,9 +72,11 @@ def train(recipe: Recipe, out: Path, on_progress: Callable[[int], None] | None =
     agent = kind(recorder, recipe.steps, recipe.seed, **(implied | recipe.settings))
     about = {name: getattr(recipe, name) for name in ("agent", "steps", "seed", "env_id", "settings")}
     claim(out, "train", about | envs.problem.identity(), OUTPUTS)
-    progress = read_json(out / PROGRESS) if (out / PROGRESS).exists() else {"steps": 0, "seconds": 0.0, "curve": []}
+    progress: dict[str, Any] = (
+        read_json(out / PROGRESS) if (out / PROGRESS).exists() else {"steps": 0, "seconds": 0.0, "curve": []}
+    )
     if progress["steps"] >= recipe.steps and (out / "policy.onnx").exists():
-        return dict(progress)
+        return progress
     if progress["steps"]:
         agent.load(out / "checkpoints" / f"{progress['steps']}.pt")
     _learn(agent, recorder, recipe.steps, progress, out, on_progress or (lambda _: None))
@@ -82,7 +84,7 @@ def train(recipe: Recipe, out: Path, on_progress: Callable[[int], None] | None =
         agent.export(partial)
         stamp(partial, envs.problem, {"agent": recipe.agent, "steps": str(recipe.steps), "seed": str(recipe.seed)})
         _check_export(agent, envs, partial)
-    return dict(progress)
+    return progress
 
 
 def _learn(

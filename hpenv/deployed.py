@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hpenv.arrays import Array
-from hpenv.inputs import as_bgr, as_boxes
+from hpenv.inputs import FrameConverter, as_boxes
 from hpenv.policies import Policy, load_policy
 from hpenv.steering import Steering, Targets
 from hpenv.trackers import make_tracker
@@ -22,7 +22,8 @@ class DeployedTracker:
 
     def init(self, frame: Any, box: Any) -> None:
         """Start from `box`, (x, y, width, height), in `frame`: an array is BGR, a PIL image RGB."""
-        frame = as_bgr(frame)
+        self._convert = FrameConverter()
+        frame = self._convert(frame)
         boxes = as_boxes(box, frame)
         self._single = np.ndim(box) == 1
         self._targets = self.steering.start([frame] * len(boxes), boxes)
@@ -32,7 +33,7 @@ class DeployedTracker:
     def update(self, frame: Any) -> Any:
         """The box in the next frame."""
         targets = self.targets
-        frames = [as_bgr(frame)] * len(self.values)
+        frames = [self._convert(frame)] * len(self.values)
         targets = self.steering.see(targets, frames)
         actions, self._memory = self.policy(self.steering.observation(targets), self._memory)
         self.values = self.steering.values(actions)

@@ -12,39 +12,45 @@ LONGEST_SIDE = 32_000  # OpenCV's warps hold coordinates in 16 bits
 SMALLEST_BOX, LARGEST_BOX = 1e-3, 1e6
 
 
-def as_bgr(frame: Any) -> Array:
-    """An 8-bit BGR array. One that already is so is not copied."""
-    if hasattr(frame, "getbands"):  # a PIL image
-        if frame.mode.startswith("I"):
-            return as_bgr(np.asarray(frame).astype(np.uint16))
-        if frame.mode == "F":
-            return as_bgr(np.asarray(frame))
-        return cv2.cvtColor(np.asarray(frame if frame.mode == "RGB" else frame.convert("RGB")), cv2.COLOR_RGB2BGR)
-    if not isinstance(frame, np.ndarray):
-        raise InputError(f"a frame must be an array or a PIL image, not {type(frame).__name__}")
-    channels = frame.shape[2] if frame.ndim == 3 else 1
-    if frame.ndim not in (2, 3) or channels not in (1, 3, 4) or frame.size == 0:
-        raise InputError(f"a frame must be height x width, with 1, 3 or 4 channels last, not {frame.shape}")
-    if max(frame.shape) > LONGEST_SIDE:
-        raise InputError(f"a frame's sides must be at most {LONGEST_SIDE} pixels, not {frame.shape[:2]}")
-    if frame.dtype != np.uint8:
-        frame = _eight_bits(frame)
-    if channels != 3:
-        frame = cv2.cvtColor(frame, cv2.COLOR_GRAY2BGR if channels == 1 else cv2.COLOR_BGRA2BGR)
-    return np.ascontiguousarray(frame)
+class FrameConverter:
+    """Turns one video's frames into 8-bit BGR arrays. A frame that already is one is not copied."""
 
+    def __init__(self) -> None:
+        self._white = 0
 
-def _eight_bits(frame: Array) -> Array:
-    """Sensors put 10, 12 or 14 bits in 16, and floats run to 1 or to 255: the brightest value tells which."""
-    if frame.dtype.kind not in "buif":
-        raise InputError(f"a frame must hold real numbers, not {frame.dtype}")
-    values = np.nan_to_num(frame.astype(np.float32), posinf=0).clip(0)
-    brightest = float(values.max())
-    if frame.dtype.kind in "bf" and brightest <= 2:
-        white = 1
-    else:
-        white = next((2**bits - 1 for bits in (8, 10, 12, 14) if brightest < 2**bits), 65535)
-    return np.rint(np.minimum(values * np.float32(255 / white), 255)).astype(np.uint8)
+    def __call__(self, frame: Any) -> Array:
+        if hasattr(frame, "getbands"):  # a PIL image
+            if frame.mode.startswith(("I", "F")):
+                return self(np.asarray(frame))
+            return cv2.cvtColor(np.asarray(frame if frame.mode == "RGB" else frame.convert("RGB")), cv2.COLOR_RGB2BGR)
+        if not isinstance(frame, np.ndarray):
+            raise InputError(f"a frame must be an array or a PIL image, not {type(frame).__name__}")
+        channels = frame.shape[2] if frame.ndim == 3 else 1
+        if frame.ndim not in (2, 3) or channels not in (1, 3, 4) or frame.size == 0:
+            raise InputError(f"a frame must be height x width, with 1, 3 or 4 channels last, not {frame.shape}")
+        if max(frame.shape) > LONGEST_SIDE:
+            raise InputError(f"a frame's sides must be at most {LONGEST_SIDE} pixels, not {frame.shape[:2]}")
+        if frame.dtype != np.uint8:
+            frame = self._eight_bits(frame[..., :3] if channels == 4 else frame)
+        if frame.shape[2:] != (3,):
+            frame = cv2.cvtColor(frame, cv2.COLOR_GRAY2BGR if channels == 1 else cv2.COLOR_BGRA2BGR)
+        return np.ascontiguousarray(frame)
+
+    def _eight_bits(self, frame: Array) -> Array:
+        """Sensors put 10, 12 or 14 bits in 16, and floats run to 1 or to 255.
+
+        The brightest value so far tells which, so a dark frame later on is not brightened.
+        """
+        if frame.dtype.kind not in "buif":
+            raise InputError(f"a frame must hold real numbers, not {frame.dtype}")
+        values = frame if frame.dtype == np.uint16 else np.nan_to_num(frame.astype(np.float32), posinf=0).clip(0)
+        brightest = float(values.max())
+        if frame.dtype.kind in "bf" and brightest <= 2:
+            white = 1
+        else:
+            white = next((2**bits - 1 for bits in (8, 10, 12, 14) if brightest < 2**bits), 65535)
+        self._white = max(self._white, white)
+        return cv2.convertScaleAbs(values, alpha=255 / self._white)
 
 
 def as_boxes(boxes: Any, frame: Array) -> Array:

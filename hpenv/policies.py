@@ -92,7 +92,8 @@ def load_policy(policy: str | Path, name: str, tracker: Tracker) -> Policy:
     path = shipped.get(str(policy)) or Path(policy)
     if not path.exists() and not path.suffix:
         raise InputError(
-            f"no policy {str(policy)!r} for {name}; choose from {', '.join(['best', 'default', *shipped])} or a policy.onnx"
+            f"no policy {str(policy)!r} for {name}; "
+            f"choose from {', '.join(['best', 'default', *shipped])} or a policy.onnx"
         )
     loaded = OnnxPolicy(path / "policy.onnx" if path.is_dir() else path)
     if reason := loaded.misfit(name, tracker):

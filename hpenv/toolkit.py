@@ -11,7 +11,7 @@ from hpenv.deployed import load_tracker
 from hpenv.trackers import weights_hash
 
 
-class Got10kTracker(Tracker):  # type: ignore[misc]
+class Got10kTracker(Tracker):
     """Takes `load_tracker`'s arguments. got10k reuses results by name, so the name holds the hashes."""
 
     def __init__(self, tracker: str = "dcf", policy: str | Path = "best", weights: str | Path | None = None) -> None:

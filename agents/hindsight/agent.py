@@ -49,8 +49,9 @@ class Hindsight(common.TorchAgent):
             overlaps += self._study_one_clip()
         figures = {"iou": float(np.mean(overlaps))} if overlaps else {}
         if (due := self.asked * ROUNDS // self.budget) > self.rounds:
-            self.rounds, evidence = due, [torch.cat(parts) for parts in self.evidence.values()]
-            figures["loss"] = self.judge.fit(*evidence, min(self.settings.fit_steps, self.spent // 8 + 1), self.rng)
+            features, advantages, videos = map(torch.cat, self.evidence.values())
+            fit_steps = min(self.settings.fit_steps, self.spent // 8 + 1)
+            figures["loss"], self.rounds = self.judge.fit(features, advantages, videos, fit_steps, self.rng), due
         return figures
 
     def _study_one_clip(self) -> list[float]:

@@ -91,7 +91,7 @@ class ThroughTrunk(VectorWrapper):
         self.single_observation_space = Box(-np.inf, np.inf, trunk_shape(trunk, envs.single_observation_space))
         self.observation_space = batch_space(self.single_observation_space, envs.num_envs)
 
-    def reset(self, **arguments: Any) -> tuple[Array, dict[str, Any]]:  # type: ignore[override]
+    def reset(self, **arguments: Any) -> tuple[Array, dict[str, Any]]:
         observations, info = self.env.reset(**arguments)
         return self._features(observations), info
 

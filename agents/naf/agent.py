@@ -30,6 +30,13 @@ class Settings:
     warm_start_batches: int = 5000
 
 
+def _flattened(network: nn.Module) -> Tensor:
+    """One vector that the network's weights become views of. On small networks, the cost is per tensor."""
+    flat = nn.utils.parameters_to_vector(network.parameters()).detach()
+    nn.utils.vector_to_parameters(flat, network.parameters())
+    return flat
+
+
 class NAF(common.TorchAgent):
     def __init__(self, envs: Envs, steps: int, seed: int, **settings: Any) -> None:
         self.settings = chosen = common.configured(Settings, settings)
@@ -42,9 +49,9 @@ class NAF(common.TorchAgent):
         assert self.seen.single_observation_space.shape and envs.action_space.shape
         self.q = QFunction(chosen.preset, self.seen.single_observation_space.shape[0], envs.action_space.shape[1])
         self.target_value = deepcopy(self.q.value).requires_grad_(False)
-        self._weights = list(self.q.parameters())
-        self._target_pairs = list(self.target_value.parameters()), list(self.q.value.parameters())
-        self.optimizer = torch.optim.Adam(self._weights, common.LEARNING_RATE, fused=True)
+        self._parts = [(_flattened(net), list(net.parameters())) for net in (self.q.mu, self.q.value, self.q.factor)]
+        self._value, self._target = self._parts[1][0], _flattened(self.target_value)
+        self.optimizer = torch.optim.Adam([flat for flat, _ in self._parts], common.LEARNING_RATE, fused=True)
         self.noise = common.OrnsteinUhlenbeck(envs.action_space.shape, self.rng)
         self.replay = Replay(min(common.REPLAY, steps + envs.num_envs))
         self.warm_up_steps = min(common.WARM_UP_STEPS, steps // 4)
@@ -61,30 +68,37 @@ class NAF(common.TorchAgent):
             if not self.warm:
                 self._warm_start()
             frozen = self.replay.added <= self.frozen_steps
-            self.q.train()
-            self.q.mu.train(not frozen)  # batch norm's statistics would move a frozen mu
-            figures += [
-                self.update(self.replay.sample(common.BATCH, self.rng), frozen) for _ in range(self.envs.num_envs)
-            ]
+            figures += self.update(self.replay.sample(common.BATCH * self.envs.num_envs, self.rng), frozen)
         return dict(zip(("loss", "mean_q"), np.mean(figures, 0).tolist(), strict=True)) if figures else {}
 
-    def update(self, batch: dict[str, Tensor], frozen: bool) -> tuple[float, float]:
+    def update(self, drawn: dict[str, Tensor], frozen: bool) -> list[tuple[float, float]]:
+        """One gradient step on each batch of `drawn`. What needs no gradient is computed for all at once."""
+        self.q.train()
+        self.q.mu.train(not frozen)  # batch norm's statistics would move a frozen mu
         with torch.no_grad():
-            target = batch["rewards"] + common.DISCOUNT * batch["continues"] * self.target_value(
-                batch["following"]
-            ).squeeze(1)
-        with torch.set_grad_enabled(not frozen):
-            mu = self.q.mu(batch["states"])
-        q = self.q(batch["states"], batch["actions"], mu)
-        loss = nn.functional.mse_loss(q, target)
+            targets = (
+                drawn["rewards"] + common.DISCOUNT * drawn["continues"] * self.target_value(drawn["following"])[:, 0]
+            )
+            frozen_mu = self.q.mu(drawn["states"]) if frozen else None
+        figures = []
+        for first in range(0, len(targets), common.BATCH):
+            batch = slice(first, first + common.BATCH)
+            states = drawn["states"][batch]
+            q = self.q(states, drawn["actions"][batch], self.q.mu(states) if frozen_mu is None else frozen_mu[batch])
+            loss = nn.functional.mse_loss(q, targets[batch])
+            self._descend(loss, frozen)
+            figures.append((loss.item(), q.detach().mean().item()))
+        self._target.lerp_(self._value, 1 - (1 - TARGET_RATE) ** len(figures))
+        return figures
 
-        self.optimizer.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(self._weights, LARGEST_GRADIENT, foreach=True)
-        self.optimizer.step()
-        with torch.no_grad():
-            torch._foreach_lerp_(*self._target_pairs, TARGET_RATE)  # type: ignore[arg-type]
-        return loss.item(), q.detach().mean().item()
+    def _descend(self, loss: Tensor, frozen: bool) -> None:
+        learning = self._parts[frozen:]
+        gradients = torch.autograd.grad(loss, [weight for _, weights in learning for weight in weights])
+        gradient = torch.cat([part.reshape(-1) for part in gradients])
+        gradient /= max(gradient.norm().item() / LARGEST_GRADIENT, 1)
+        for (flat, _), part in zip(learning, gradient.split([len(flat) for flat, _ in learning]), strict=True):
+            flat.grad = part
+        self.optimizer.step()  # it skips mu, which has had no gradient yet
 
     def _explore(self) -> None:
         if self._states is None:

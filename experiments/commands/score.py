@@ -3,6 +3,7 @@
 import os
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -87,7 +88,8 @@ def _read_results(path: Path, sequences: list[Sequence], protocol: str) -> list[
         )
     if missing := [sequence.name for sequence, file in found.items() if not file.is_file()]:
         raise InputError(
-            f"{path}: no boxes for {len(missing)} of {len(sequences)} sequences, first {missing[0]}; --sequences scores a part"
+            f"{path}: no boxes for {len(missing)} of {len(sequences)} sequences, first {missing[0]}; "
+            "--sequences scores a part"
         )
     return [_record(file, sequence, protocol) for sequence, file in found.items()]
 
@@ -98,6 +100,8 @@ def _record(file: Path, sequence: Sequence, protocol: str) -> Record:
         raise InputError(
             f"{file}: has {len(boxes)} rows, but {sequence.annotation_path} has {len(sequence.boxes)} to score"
         )
-    frame = next(sequence.source.read(), None) if protocol == "got10k" else None
+    frame = None
+    with suppress(InputError):  # truth may come without its frames
+        frame = next(sequence.source.read(), None) if protocol == "got10k" else None
     start = first_frame(sequence)
     return Record([Run(start, boxes[start:])], None if frame is None else np.array(frame.shape[1::-1]))

@@ -115,7 +115,9 @@ class Comparison:
         seeds = self.scored[method]
         if not self.with_truth:
             return {"auc": None, "precision": None, "fps": fps, "sequences": {}}
-        figures = _averaged([overall(seed, self.protocol, self.eao_lengths) for seed in seeds]) | {"fps": fps}
+        figures: dict[str, Any] = _averaged([overall(seed, self.protocol, self.eao_lengths) for seed in seeds]) | {
+            "fps": fps
+        }
         aucs, precisions = self.scores(method, "auc"), self.scores(method, "precision")
         figures |= {"auc_iqm": intervals.interquartile_mean(aucs), "auc_by_seed": aucs.mean(1).tolist()}
         if runs := self.training.get(method):

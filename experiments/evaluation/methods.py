@@ -56,8 +56,8 @@ class Method:
         if self.is_opencv:
             if self.policy not in ("best", "default"):
                 raise InputError(f"{self.tracker}: takes no policy")
-            files = opencv.OpenCVTracker(self.tracker, self.weights).files
-            return digest(self.tracker, cv2.__version__, *(path.read_bytes() for path in files))
+            models = opencv.OpenCVTracker(self.tracker, self.weights).files
+            return digest(self.tracker, cv2.__version__, *(path.read_bytes() for path in models))
         _built.cache_clear()
         tracker, policy = _built(self)
         package = Path(hpenv.__file__).parent

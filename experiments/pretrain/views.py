@@ -152,10 +152,10 @@ class ViewMaker:
         to_unit = turn / size[:, None]
         unit = cv2.transform(_GRID, np.column_stack([to_unit, -to_unit @ offset]))
         bend = self.rng.normal(0, 0.045 * wobble, (9, 9, 2)).astype(np.float32)
-        unit += cv2.resize(bend, _SIZE)
+        unit = cv2.add(unit, cv2.resize(bend, _SIZE))
         source = cv2.transform(unit, np.column_stack([np.diag(cutout.size), cutout.centre]))
-        view = cv2.remap(cutout.image, source, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)  # type: ignore[call-overload]
-        return view, cv2.remap(outline, unit * 32 + 24, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+        view = cv2.remap(cutout.image, source, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+        return view, cv2.remap(outline, unit * 32 + 24, None, cv2.INTER_LINEAR)
 
     def _backdrop(self, region: Cutout) -> Array:
         step = np.clip(region.size.mean() / 48, 0.7, 1.6)

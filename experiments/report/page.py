@@ -1,6 +1,5 @@
 """Writing a comparison out: the terminal's table, the report and summary.json."""
 
-import shutil
 import warnings
 from pathlib import Path
 
@@ -25,10 +24,22 @@ PROTOCOLS = {
 
 def withdraw(out: Path) -> None:
     """Remove an earlier report, so that a run that stops halfway is not taken for whole."""
-    for path in (out / name for name in OUTPUTS):
-        if path.is_dir():
-            shutil.rmtree(path)
-        path.unlink(missing_ok=True)
+    plots = (
+        "success",
+        "precision",
+        "normalised_precision",
+        "eao",
+        "speed",
+        "accuracy_robustness",
+        "learning",
+        "policies",
+        "attributes",
+    )
+    written = [
+        f"tables/{name}.{kind}" for name in ("ranking", "sequences", "subsets", "attributes") for kind in ("csv", "tex")
+    ]
+    for name in ("summary.json", "report.html", *written, *(f"plots/{plot}.pdf" for plot in plots)):
+        (out / name).unlink(missing_ok=True)
 
 
 def publish(comparison: Comparison, out: Path, title: str) -> None:

@@ -81,7 +81,8 @@ def _read_table(path: Path) -> tuple[Array, str]:
     else:
         if header and not header[1][0].startswith(("#", "%")):
             raise InputError(
-                f"{path}: row {header[0]}: name the columns x,y,w,h or xmin,ymin,xmax,ymax, not {','.join(header[1])[:60]}"
+                f"{path}: row {header[0]}: name the columns x,y,w,h or xmin,ymin,xmax,ymax, "
+                f"not {','.join(header[1])[:60]}"
             )
         rows = rows[first if preamble else 0 :]
     rows = [row for row in rows if not row[1][0].startswith(("#", "%")) or row[1][0].lower() in _MISSING]
@@ -147,7 +148,8 @@ def _check_consecutive(path: Path, rows: list[tuple[int, list[str]]], column: in
     for offset, ((number, _), frame) in enumerate(zip(rows, frames, strict=True)):
         if frame != frames[0] + offset:
             raise InputError(
-                f"{path}: row {number} is not frame {frames[0] + offset:g}; give every frame a row, NaN if it has no target"
+                f"{path}: row {number} is not frame {frames[0] + offset:g}; "
+                "give every frame a row, NaN if it has no target"
             )
 
 

@@ -18,7 +18,7 @@ from hpenv.files import digest, replacing
 DEFAULT_GIGABYTES = 20.0
 IMAGE_BLOCK_FRAMES = 16
 VIDEO_BLOCK_BYTES = 256_000_000  # a video decodes from its start, so its blocks are long
-_SHARES = 16  # the folder is counted again after one share of the bound has been written
+_SHARES = 256  # the folder is counted again after one share of the bound has been written
 
 
 def cache_folder() -> Path:
@@ -67,14 +67,14 @@ class FrameCache:
             return IMAGE_BLOCK_FRAMES
         if source.path not in self._frame_bytes:
             self._frame_bytes[source.path] = next(source.read()).nbytes
-        budget = min(VIDEO_BLOCK_BYTES, self.limit // _SHARES)
+        budget = min(VIDEO_BLOCK_BYTES, self.limit // 16)
         return max(IMAGE_BLOCK_FRAMES, budget * shrink**2 // self._frame_bytes[source.path])
 
     def _make_room(self, size: int) -> bool:
-        """Evict until `size` fits, with a quarter of the bound spare for other processes' blocks."""
+        """Evict until `size` fits, with an eighth of the bound spare for other processes' blocks."""
         if size > self._room:
             allowance = max(size, self.limit // _SHARES)
-            if (keep := self.limit * 3 // 4 - allowance) < 0:
+            if (keep := self.limit * 7 // 8 - allowance) < 0:
                 return False
             blocks = []
             for path in self.folder.glob("*.npy"):

@@ -14,11 +14,13 @@ import numpy as np
 from hpenv.arrays import Array
 from hpenv.errors import InputError
 from hpenv.files import digest
+from hpenv.inputs import FrameConverter
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".ts")
 FRAME_FOLDERS = ("img", "color", "imgs", "images", "frames")
 USUAL_RATE = 30.0
+_AS_STORED = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
 
 
 class Frames(Protocol):
@@ -43,13 +45,13 @@ def named_like(names: list[str], suffixes: tuple[str, ...]) -> list[str]:
     return sorted((n for n in names if n.lower().endswith(suffixes) and not n.startswith(".")), key=natural_order)
 
 
-def read_image(path: Path) -> Array:
+def read_image(path: Path, convert: FrameConverter | None = None) -> Array:
     """The stored pixels. EXIF rotation is ignored, as it is by the benchmarks' own tools."""
     encoded = np.fromfile(path, np.uint8)
-    image = cv2.imdecode(encoded, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION) if encoded.size else None
+    image = cv2.imdecode(encoded, _AS_STORED) if encoded.size else None
     if image is None:
         raise InputError(f"{path}: not a readable image; it is damaged or cut off")
-    return image
+    return (convert or FrameConverter())(image)
 
 
 def _stamp(path: Path) -> tuple[str, int, int]:
@@ -77,9 +79,9 @@ class ImageFolder:
 
     def read(self, start: int = 0) -> Iterator[Array]:
         folder, names = self._listing
-        shape = None
+        shape, convert = None, FrameConverter()
         for name in names[start:]:
-            image = read_image(folder / name)
+            image = read_image(folder / name, convert)
             shape = shape or image.shape
             if image.shape != shape:
                 raise InputError(f"{folder / name}: its size differs from the earlier frames' {shape[1]}x{shape[0]}")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -38,7 +39,9 @@ class Sequence:
         if self.starts_at is None and (special := otb.special_case(self.name, rows)):
             dropped_rows, first_frame = special
             annotation = annotation[dropped_rows:]
-            return annotation, first_frame if len(self.source) >= first_frame + len(annotation.boxes) else None
+            with suppress(InputError):  # saved boxes can be scored without the frames
+                if len(self.source) >= first_frame + len(annotation.boxes):
+                    return annotation, first_frame
         return annotation, self.starts_at
 
     @property

@@ -31,7 +31,7 @@ _AROUND = np.concatenate([_NEAR_RING, _FAR_RING[:6], _NEAR_RING, _FAR_RING[6:]])
 
 
 def start(boxes: Array) -> State:
-    """ "search" is the box that the next frame is searched around. "course" is lost frames, usual height and velocity."""
+    """The next frame is searched around "search". A "course" is lost frames, usual height, and x and y velocity."""
     return {"search": boxes, "course": np.zeros((len(boxes), 4)), "lost": np.zeros(len(boxes), bool)}
 
 

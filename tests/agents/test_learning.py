@@ -93,7 +93,7 @@ def test_only_a_failure_stops_the_bootstrap():
     expected = (
         (agent.q(batch["states"], batch["actions"], agent.q.mu(batch["states"])) - batch["rewards"]).square().mean()
     )
-    assert agent.update(batch, frozen=False)[0] == pytest.approx(expected.item())
+    assert agent.update(batch, frozen=False)[0][0] == pytest.approx(expected.item())
 
 
 def test_the_trunk_measures_peak_distance_and_rival():

@@ -8,6 +8,7 @@ from hypothesis.extra.numpy import arrays
 from PIL import Image
 
 from hpenv import InputError, load_tracker
+from hpenv.inputs import FrameConverter
 from hpenv.runtime import ZOO
 from hpenv.steering import Steering
 from hpenv.trackers import make_tracker
@@ -152,3 +153,8 @@ def test_damaged_weights_are_named(tmp_path):
     (tmp_path / "half.onnx").write_bytes((ZOO / "embedded-int8.onnx").read_bytes()[:9000])
     with pytest.raises(InputError, match=r"half\.onnx: not a usable"):
         make_tracker("siam", tmp_path / "half.onnx")
+
+
+def test_the_bit_depth_is_kept_through_a_dark_frame():
+    convert = FrameConverter()
+    assert [convert(np.full((2, 2), value, np.uint16))[0, 0, 0] for value in (4095, 200)] == [255, 12]
