@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,13 +80,13 @@ def _read_table(path: Path) -> tuple[Array, str]:
     if header and _named_columns(header[1]):
         rows = [row for row in rows if row[0] > header[0]]
     else:
-        if header and not header[1][0].startswith(("#", "%")):
+        if header and not _is_comment(header[1]):
             raise InputError(
                 f"{path}: row {header[0]}: name the columns x,y,w,h or xmin,ymin,xmax,ymax, "
                 f"not {','.join(header[1])[:60]}"
             )
         rows = rows[first if preamble else 0 :]
-    rows = [row for row in rows if not row[1][0].startswith(("#", "%")) or row[1][0].lower() in _MISSING]
+    rows = [row for row in rows if not _is_comment(row[1])]
     if header and (named := _named_columns(header[1])):
         form, columns, frame_column = named
         if frame_column is not None:
@@ -112,7 +113,12 @@ def _number(cell: str) -> float | None:
 
 def _is_data(cells: list[str]) -> bool:
     numeric = [_number(cell) is not None for cell in cells if cell]
-    return bool(numeric) and (all(numeric) or sum(numeric) >= 3) and not cells[0].startswith(("#", "%"))
+    return bool(numeric) and (all(numeric) or sum(numeric) >= 3) and not _is_comment(cells)
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """A spreadsheet's #DIV/0! or #N/A is none: dropping its row would shift every later box."""
+    return cells[0].startswith(("#", "%")) and not re.fullmatch(r"#[A-Z/0]+[!?]|#N/A", cells[0])
 
 
 def _is_header(cells: list[str]) -> bool:
@@ -138,6 +144,8 @@ def _numbers(path: Path, row: tuple[int, list[str]], columns: list[int]) -> list
         if (value := _number(cells[column])) is None:
             raise InputError(f"{path}: row {number}: {cells[column][:30]!r} is not a number")
         values.append(value)
+    if len({math.isfinite(value) for value in values}) > 1:
+        raise InputError(f"{path}: row {number} has only part of a box; for no target, make every value NaN")
     return values
 
 

@@ -56,6 +56,8 @@ def test_forms_that_people_save(tmp_path, text):
         ("1,2,x,4\n1,2,3,4\n", "row 1: 'x' is not a number"),
         ("1,2,3\n1,2,3,4\n", "row 1 has 3 values"),
         ("1,1,2,3,4\n", "row 1 has 5 values"),
+        ("#DIV/0!,2,3,4\n1,2,3,4\n", "row 1: '#DIV/0!' is not a number"),
+        ("1,2,3,4\n1,,3,4\n", "row 2 has only part of a box"),
         ("a,b,c,d\n1,2,3,4\n", "name the columns"),
         ("frame,x,y,w,h\n1,1,2,3,4\n3,1,2,3,4\n", "row 3 is not frame 2"),
         ("1,2,3,4".encode("utf-16"), "not UTF-8"),
