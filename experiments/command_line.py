@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 PROTOCOLS = ("ope", "tre", "sre", "vot", "got10k")
 TRACKERS = "siam, dcf, nano, siamfc, module:Class or file.py:Class"
-AGENTS = "naf, ddpg, td3, sac, ppo, hindsight, search, naf-paper, naf-sl, naf-plain, module:Class or file.py:Class"
+AGENTS = "naf, ddpg, td3, sac, ppo, hindsight, naf-paper, naf-sl, naf-plain, module:Class or file.py:Class"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -49,12 +49,23 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--seed": {"type": _at_least(0), "default": 0, "help": "the random seed"},
     "--env": {"choices": ("SiamHP-v0", "SiamHP-Live-v0"), "default": "SiamHP-v0", "help": "the problem to learn"},
     "--clip-length": {"type": _at_least(2), "default": 20, "help": "frames in an episode"},
+    "--patience": {"type": _at_least(1), "default": 5, "help": "frames below IoU 0.5 that end an episode"},
     "--augment": {"action": "store_true", "help": "vary the training clips"},
     "--run-in": {"type": _at_least(0), "default": 0, "help": "most frames tracked at the defaults before an episode"},
     "--favour-hard": {"action": "store_true", "help": "play hard sequences more often"},
 }
 _TRACKER = ("--tracker", "--weights")
-_LEARNING = ("--data", *_TRACKER, "--steps", "--env", "--clip-length", "--augment", "--run-in", "--favour-hard")
+_LEARNING = (
+    "--data",
+    *_TRACKER,
+    "--steps",
+    "--env",
+    "--clip-length",
+    "--patience",
+    "--augment",
+    "--run-in",
+    "--favour-hard",
+)
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -1,6 +1,7 @@
 """Policies at run time: a fixed setting, or a policy.onnx."""
 
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -60,7 +61,7 @@ class OnnxPolicy:
             name: np.zeros((len(observations), *self._shapes[name]), np.float32) for name in self._remembered
         }
         actions, *remembered = self.session.run(self._outputs, {"observation": observations, **memory})
-        if np.isnan(actions).any():
+        if any(map(math.isnan, actions.flat)):
             raise InputError(f"{self.path}: the policy gave NaN")
         return actions, dict(zip(self._remembered, remembered, strict=True))
 

@@ -1,5 +1,6 @@
 """The decision loop around a tracker. Training, evaluation and deployment all run this one."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +10,6 @@ import numpy as np
 from hpenv.arrays import Array
 from hpenv.errors import InputError
 from hpenv.trackers.base import MAP_SIDE, SCALES, Look, State, Tracker, take, with_rows
-from hpenv.trackers.geometry import centres
 
 PAPER_ID = "SiamHP-v0"
 LIVE_ID = "SiamHP-Live-v0"
@@ -30,6 +30,14 @@ class Targets:
     def with_rows(self, rows: Array, new: "Targets") -> "Targets":
         parts = (self.state, new.state), (self.look, new.look), (self.memory, new.memory)
         return Targets(*(with_rows(old, rows, part) for old, part in parts))
+
+
+def _move(before: list[float], after: list[float], confidence: float) -> list[float]:
+    """One row of MOTION. Plain numbers are several times faster than NumPy here."""
+    (x, y, w, h), (new_x, new_y, new_w, new_h) = before, after
+    size = math.sqrt(w * h)
+    shift = (new_x - x + (new_w - w) / 2) / size, (new_y - y + (new_h - h) / 2) / size
+    return [min(max(value, -1), 1) for value in (*shift, math.log(new_w / w), math.log(new_h / h), confidence)]
 
 
 class Steering:
@@ -85,12 +93,11 @@ class Steering:
 
     def observation(self, targets: Targets) -> Array:
         maps = targets.look["maps"]
+        planes = np.zeros((len(maps), *self.observation_shape), np.float32)
+        (maps if self.live else maps[:, 1:2]).clip(-1, 1, planes[:, :SCALES])
         if self.live:
-            planes = np.zeros((len(maps), *self.observation_shape), np.float32)
-            planes[:, :SCALES], planes[:, SCALES, :, : len(MOTION)] = maps, targets.memory["motion"]
-        else:
-            planes = maps[:, 1:2].astype(np.float32)
-        return np.minimum(np.maximum(planes, -1, out=planes), 1, out=planes)
+            planes[:, SCALES, :, : len(MOTION)] = targets.memory["motion"]
+        return planes
 
     def outcomes(self, target: Targets, frame: Array, values: Array) -> Array:
         """The box that each row of `values` would give one target. One look serves them all."""
@@ -109,10 +116,7 @@ class Steering:
             look = self.tracker.look(targets.state, frames, memory["scale_step"])
             return Targets(self.tracker.commit(targets.state, look, values), {"maps": look["maps"]}, memory)
         state = self.tracker.commit(targets.state, targets.look, values)
-        before, after = targets.state["box"], state["box"]
-        memory["motion"] = motion = np.empty_like(targets.memory["motion"])
-        motion[:, 1:] = targets.memory["motion"][:, :-1]
-        motion[:, 0, :2] = (centres(after) - centres(before)) / np.sqrt(before[:, 2:3] * before[:, 3:])
-        motion[:, 0, 2:4] = np.log(after[:, 2:] / before[:, 2:])
-        motion[:, 0, 4] = state["confidence"]
+        moves = map(_move, targets.state["box"].tolist(), state["box"].tolist(), state["confidence"].tolist())
+        latest = np.array([[move] for move in moves], np.float32)
+        memory["motion"] = np.concatenate([latest, targets.memory["motion"][:, :-1]], 1)
         return Targets(state, targets.look, memory)

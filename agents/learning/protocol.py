@@ -51,7 +51,6 @@ AGENTS = {
     "sac": _Entry("agents.stable:SAC"),
     "ppo": _Entry("agents.stable:PPO"),
     "hindsight": _Entry("agents.hindsight.agent:Hindsight"),
-    "search": _Entry("agents.direct_search:DirectSearch"),
 }
 
 

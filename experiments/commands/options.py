@@ -10,7 +10,7 @@ from experiments.evaluation.vot import EAO_LENGTHS
 from hpenv.data import Sequence, otb
 from hpenv.errors import InputError
 
-_PROBLEM_OPTIONS = ("tracker", "weights", "clip_length", "augment", "run_in", "favour_hard")
+_PROBLEM_OPTIONS = ("tracker", "weights", "clip_length", "patience", "augment", "run_in", "favour_hard")
 
 
 def problem_arguments(arguments: Namespace) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from hpenv.files import digest, replacing
 
 DEFAULT_GIGABYTES = 20.0
 IMAGE_BLOCK_FRAMES = 16
-VIDEO_BLOCK_BYTES = 256_000_000  # a video decodes from its start, so its blocks are long
+VIDEO_BLOCK_BYTES = 256_000_000  # a video decodes from a key frame or its start, so its blocks are long
 _SHARES = 256  # the folder is counted again after one share of the bound has been written
 
 

@@ -20,6 +20,7 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".p
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".ts")
 FRAME_FOLDERS = ("img", "color", "imgs", "images", "frames")
 USUAL_RATE = 30.0
+SEEK_FROM = 300  # frames: nearer the start, decoding them is as quick
 _AS_STORED = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
 
 
@@ -115,9 +116,28 @@ class VideoFile:
     def __len__(self) -> int:
         return self._header[0]
 
+    @cached_property
+    def _evenly_timed(self) -> bool:
+        """Whether frame k is stamped k / rate. Only then does seeking land on the frame that was asked for."""
+        capture, stamps = self._open(), []
+        if not capture.set(cv2.CAP_PROP_FORMAT, -1):  # packets, undecoded
+            return False
+        while capture.grab():
+            stamps.append(capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 * self.rate)
+        return len(stamps) == len(self) and bool(np.abs(np.sort(stamps) - np.arange(len(stamps))).max() < 0.25)
+
+    def _open_at(self, start: int) -> tuple[cv2.VideoCapture, int]:
+        """A capture that is not past `start`, and the number of frames behind it."""
+        if start >= SEEK_FROM and self._evenly_timed:
+            capture = self._open()
+            capture.set(cv2.CAP_PROP_POS_FRAMES, start - 1)
+            if capture.grab() and round(capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 * self.rate) == start - 1:
+                return capture, start
+        return self._open(), 0
+
     def read(self, start: int = 0) -> Iterator[Array]:
-        capture, count, seconds = self._open(), 0, 0.0
-        while capture.grab():  # seeking is not exact in every container
+        (capture, count), seconds = self._open_at(start), 0.0
+        while capture.grab():
             count, seconds = count + 1, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
             if count > start:
                 yield capture.retrieve()[1]

@@ -4,7 +4,7 @@ from PIL import Image
 
 from hpenv import InputError
 from hpenv.data import open_dataset
-from hpenv.data.frames import read_image
+from hpenv.data.frames import VideoFile, read_image
 from tests.footage import scene, write_boxes, write_frames, write_sequence, write_video
 
 
@@ -148,3 +148,11 @@ def test_exif_rotation_is_ignored_as_by_pil(tmp_path):
     exif[0x0112] = 6
     Image.new("L", (30, 20)).save(tmp_path / "turned.jpg", exif=exif)
     assert read_image(tmp_path / "turned.jpg").shape == (20, 30, 3)
+
+
+def test_seeking_lands_on_the_frame_that_decoding_reaches(shared):
+    video = VideoFile(shared / "video/train/vot_ball/video.mp4")
+    frames = list(video.read())
+    for start in (300, 437, len(frames) - 1):
+        assert video._open_at(start)[1] == start
+        np.testing.assert_array_equal(list(video.read(start)), frames[start:])

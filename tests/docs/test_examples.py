@@ -22,7 +22,9 @@ def test_the_page_works(page, dataset, hpenv_run, tmp_path, monkeypatch):
     write_video(Path("video.mp4"), moving_patch(8)[0])
     text = page.read_text()
     for file, language, code in BLOCK.findall(text):
-        commands = [shlex.split(line)[1:] for line in code.replace("\\\n", "").splitlines() if line.startswith("hpenv ")]
+        commands = [
+            shlex.split(line)[1:] for line in code.replace("\\\n", "").splitlines() if line.startswith("hpenv ")
+        ]
         if file:
             Path(file).write_text(code)
         elif language == "python":

@@ -1,0 +1,51 @@
+"""Files that earlier releases wrote must keep opening. Never regenerate a sample: add one for each new version."""
+
+import json
+import shutil
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from agents.learning.common import read_checkpoint
+from agents.learning.protocol import find_agent
+from experiments.evaluation.records import read_record
+from experiments.folders import claim
+from hpenv import InputError
+from hpenv.policies import OnnxPolicy
+
+STORED = Path(__file__).parents[1] / "stored" / "1"
+
+
+@pytest.mark.parametrize("name", ["naf", "td3", "hindsight"])
+def test_a_checkpoint_gives_its_policy_and_learns_on(name):
+    envs = gym.make_vec("SiamHP-v0", 8, autoreset_mode="SameStep")
+    agent, observations = find_agent(name)[0](envs, 64, 1), envs.reset(seed=0)[0]
+    agent.load(STORED / name / "checkpoint.pt")
+    actions, _ = OnnxPolicy(STORED / name / "policy.onnx")(observations, {})
+    np.testing.assert_allclose(agent.predict(observations), actions, atol=1e-4)
+    agent.learn(8)
+
+
+def test_a_damaged_checkpoint_is_named(tmp_path):
+    (tmp_path / "half.pt").write_bytes((STORED / "naf" / "checkpoint.pt").read_bytes()[:999])
+    with pytest.raises(InputError, match=r"half\.pt: not a readable checkpoint"):
+        read_checkpoint(tmp_path / "half.pt")
+
+
+def test_a_record_holds_what_its_summary_says():
+    with np.load(STORED / "record.npz") as stored:
+        key = json.loads(stored["header"].item())["key"]
+    record, summary = read_record(STORED / "record.npz", key), json.loads((STORED / "summary.json").read_text())
+    assert record.fps == pytest.approx(summary["fps"])
+    assert len(record.runs[0].boxes) == len(record.traces["window_weight"]) == summary["sequences"]["clip"]["frames"]
+
+
+def test_a_run_folder_is_recognised_and_a_later_one_refused(tmp_path):
+    marker = json.loads(Path(shutil.copy(STORED / "run.json", tmp_path)).read_text())
+    with pytest.raises(InputError, match="another seed"):
+        claim(tmp_path, "train", marker["settings"] | {"seed": 7}, ())
+    (tmp_path / "run.json").write_text(json.dumps(marker | {"format": 2}))
+    with pytest.raises(InputError, match="format version is 2"):
+        claim(tmp_path, "train", marker["settings"], ())
