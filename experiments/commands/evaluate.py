@@ -3,7 +3,9 @@
 import os
 import zipfile
 from argparse import Namespace
+from importlib import import_module
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 
@@ -32,6 +34,8 @@ def main(arguments: Namespace) -> None:
     page.withdraw(out)
     (out / ARCHIVE).unlink(missing_ok=True)
     with Workers(arguments.workers) as workers:
+        if min(workers.count, len(sequences)) > 1:  # this process only waits, so it can load the slow library
+            Thread(target=import_module, args=["matplotlib.backends.backend_pdf"]).start()
         records = run_methods({out: method}, sequences, protocol, workers)[out]
     if protocol == "got10k":
         _write_archive(out / ARCHIVE, sequences, records)
