@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -89,12 +89,12 @@ class Steering:
         if targets.look and not self.live:
             return targets
         look = self.tracker.look(targets.state, frames, targets.memory["scale_step"])
-        return replace(targets, look=look if self.live else {"maps": look["maps"]})
+        return Targets(targets.state, look if self.live else {"maps": look["maps"]}, targets.memory)
 
     def observation(self, targets: Targets) -> Array:
         maps = targets.look["maps"]
         planes = np.zeros((len(maps), *self.observation_shape), np.float32)
-        (maps if self.live else maps[:, 1:2]).clip(-1, 1, planes[:, :SCALES])
+        planes[:, :SCALES] = maps if self.live else maps[:, 1:2]
         if self.live:
             planes[:, SCALES, :, : len(MOTION)] = targets.memory["motion"]
         return planes

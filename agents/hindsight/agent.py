@@ -25,8 +25,7 @@ FORK_BELOW = 0.7  # boxes that overlap less have chosen different objects
 class Settings:
     horizon: int = 12  # frames over which a fork is judged
     persistence: float = 4.0  # frames for which a small change of the box lasts
-    caution: float = 1.0  # ensemble deviations that an advantage must clear
-    margin: float = 0.002
+    margin: float = 0.001  # of summed IoU, that a departure must gain
     fit_steps: int = 3000
 
 
@@ -37,7 +36,7 @@ class Hindsight(common.TorchAgent):
         self.problem = self.envs.unwrapped.problem
         trunk, anchor = make_trunk(envs.single_observation_space), torch.as_tensor(self.envs.unwrapped.tuned_action)
         features = trunk_shape(trunk, envs.single_observation_space)[0]
-        self.judge = Judge(trunk, features, anchor, self.settings.caution, self.settings.margin)
+        self.judge = Judge(trunk, features, anchor, self.settings.margin)
         self.options = self.problem.steering.values(torch.cat([anchor[None], departures(anchor)]).numpy())
         self.evidence: dict[str, list[torch.Tensor]] = {"features": [], "advantages": [], "videos": []}
         self.budget, self.spent, self.asked, self.rounds = steps, 0, 0, 0

@@ -19,9 +19,9 @@ class Judge(nn.Module):
     anchor: Tensor
     units: Tensor  # each departure's spread: the noisy ones would otherwise take all the weights
 
-    def __init__(self, trunk: nn.Module, features: int, anchor: Tensor, caution: float, margin: float) -> None:
+    def __init__(self, trunk: nn.Module, features: int, anchor: Tensor, margin: float) -> None:
         super().__init__()
-        self.trunk, self.caution, self.margin = trunk, caution, margin
+        self.trunk, self.margin = trunk, margin
         self.register_buffer("anchor", anchor)
         self.register_buffer("units", torch.ones(2 * len(anchor)))
         self.first = nn.Linear(features, MEMBERS * HIDDEN)
@@ -32,11 +32,10 @@ class Judge(nn.Module):
         return self.first(features).relu().reshape(-1, MEMBERS, HIDDEN).transpose(0, 1) @ self.second
 
     def forward(self, observations: Tensor) -> Tensor:
-        predicted = self.advantages(self.trunk(observations))
-        mean = predicted.mean(0)
-        evidence = mean - self.caution * (predicted - mean).abs().mean(0)
-        down, up = (evidence * self.units).split(len(self.anchor), 1)
-        return torch.where(torch.maximum(down, up) > self.margin, (up - down).sign(), self.anchor)
+        """A departure is taken only where every member expects it to gain more than the margin."""
+        least = self.advantages(self.trunk(observations)).amin(0)
+        taken = (least > self.margin / self.units).float()
+        return (self.anchor + taken @ (departures(self.anchor) - self.anchor)).clamp(-1, 1)
 
     def fit(self, features: Tensor, advantages: Tensor, videos: Tensor, steps: int, rng: np.random.Generator) -> float:
         """Each member weighs the videos differently, so they disagree where one video holds all the evidence."""
@@ -44,8 +43,8 @@ class Judge(nn.Module):
             [np.random.default_rng([video, 0]).exponential(size=MEMBERS) for video in videos.unique().tolist()], 1
         )
         weights_by_row = torch.from_numpy(weights).float()[:, videos.unique(return_inverse=True)[1]]
-        self.units = advantages.square().mean(0).sqrt()
-        advantages = advantages / self.units.clamp(min=1e-9)
+        self.units = advantages.square().mean(0).sqrt().clamp(min=1e-9)
+        advantages = advantages / self.units
         optimizer = torch.optim.AdamW(self.parameters(), weight_decay=0.1, fused=True)
         losses = []
         for step in range(steps):

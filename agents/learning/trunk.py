@@ -17,70 +17,78 @@ from agents.learning.common import REWARD_SCALE
 from agents.learning.protocol import Envs
 from hpenv.arrays import Array
 from hpenv.steering import MOTION
-from hpenv.trackers.base import MAP_SIDE
+from hpenv.trackers.base import MAP_SIDE, SCALES
 
-_RING_EDGES = torch.tensor([0, 2.5, 5.5, 10.5, 99])
-_SPANS = torch.tensor([1.0, 4.0, 16.0])  # frames that the motion is averaged over
+_POINTS = torch.cartesian_prod(*[torch.arange(MAP_SIDE) - MAP_SIDE // 2.0] * 2)
+_SQUARES = _POINTS.square().sum(1)
+_EDGES = torch.tensor([0, 2.5, 5.5, 10.5, 99])[:, None] ** 2
+# Added to a map, each row hides all but one ring around the middle.
+_RINGS = 4.0 * (((_EDGES[:-1] <= _SQUARES) & (_EDGES[1:] > _SQUARES)).float() - 1)
 _PEAK_RADIUS = 6
-# From the motion's five columns, their sizes and their signs: confidence, frames seen, speed, growth.
-_MOTION_SUMS = torch.zeros(3 * len(MOTION), 4)
-_MOTION_SUMS[[4, 14, 5, 6, 2, 3], [0, 1, 2, 2, 3, 3]] = 1
-# Each measurement's gain and offset, which bring it to about -1 to 1. Some come several in a row.
-_SHAPE_SCALES = [(4, -2), (4, -0.5), (3, 0), (3, 0.5), (3, 1.5), (3, 2), (3, 1.5), (1 / 3, -0.7), (8, -1.2)]
-_LIVE_SCALES = [(6, 0)] * 5 + [(8, -1)] * 3 + [(50, 0)] * 3
+_SPANS = (1, 4, 16)  # frames that the motion is averaged over
 
 
 class HeatMapShape(nn.Module):
-    """How high the peak is, how far from the middle and how broad, and how strong its best rival.
+    """How high the peak is, how far from the middle and how broad, and how strong its best rival."""
 
-    Exported, each operation costs the same few microseconds whatever its size, so they are few and wide.
-    """
-
-    def __init__(self, live: bool) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.live = live
-        steps = torch.arange(MAP_SIDE) - MAP_SIDE // 2.0
-        points = torch.cartesian_prod(steps, steps)
-        squares, ones = points.square().sum(1), torch.ones(len(points))
-        inside = (squares >= _RING_EDGES[:-1, None] ** 2) & (squares < _RING_EDGES[1:, None] ** 2)
-        self.rings = 4.0 * (inside.float() - 1)
+        ones = torch.ones(len(_POINTS))
         # places[a] @ nearness[:, b] is radius^2 - |a - b|^2.
-        self.places = torch.column_stack([points, squares, ones])
-        self.nearness = torch.stack([*(2 * points.T), -ones, _PEAK_RADIUS**2 - squares])
-        self.recency = (1 - 1 / _SPANS[:, None]) ** torch.arange(MAP_SIDE) / _SPANS[:, None]
-        self.gains, self.offsets = torch.tensor(_SHAPE_SCALES + _LIVE_SCALES * live).T
+        self.places = torch.column_stack([_POINTS, _SQUARES, ones])
+        self.nearness = torch.stack([*(2 * _POINTS.T), -ones, _PEAK_RADIUS**2 - _SQUARES])
+        # These bring each measurement to about -1 to 1.
+        self.gains = torch.tensor([4, 4, 3, 3, 3, 3, 3, 1 / 3, 8])
+        self.offsets = torch.tensor([-2, -0.5, 0, 0.5, 1.5, 2, 1.5, -0.7, -1.2])
 
     def forward(self, observations: Tensor) -> Tensor:
-        *outer, heat, motion = self._planes(observations.flatten(1))
+        heat = observations.flatten(1)
         peak, floor, place = heat.amax(1, keepdim=True), heat.mean(1, keepdim=True), self.places[heat.argmax(1)]
         height = peak - floor + 0.05
         rival = (heat - (place @ self.nearness).relu()).amax(1, keepdim=True)
-        drops = (torch.cat([(heat.unsqueeze(1) + self.rings).amax(2), rival], 1) - peak) / height
+        drops = (torch.cat([(heat.unsqueeze(1) + _RINGS).amax(2), rival], 1) - peak) / height
         breadth = (heat - (peak - 0.5 * height)).relu().mean(1, keepdim=True) / height
-        parts = [peak, floor, drops, torch.cat([place[:, 2:3], breadth], 1).sqrt()]
-        if self.live:
-            parts += self._live_parts(torch.cat([plane.amax(1, keepdim=True) for plane in outer], 1), motion, peak)
-        return (torch.cat(parts, 1) * self.gains + self.offsets).clamp(-4, 4)
+        measured = torch.cat([peak, floor, drops, torch.cat([place[:, 2:3], breadth], 1).sqrt()], 1)
+        return (measured * self.gains + self.offsets).clamp(-4, 4)
 
-    def _planes(self, flat: Tensor) -> tuple[Tensor, ...]:
-        if not self.live:
-            return flat, flat
-        smaller, middle, larger, motion = flat.split(MAP_SIDE**2, 1)
-        return smaller, larger, middle, motion
 
-    def _live_parts(self, outer: Tensor, motion: Tensor, peak: Tensor) -> list[Tensor]:
-        """The outer maps' lead, the peak against its usual height, and the recent speed and growth."""
-        lead = (outer - peak) / (peak.abs() + 0.05)
-        motion = motion.reshape(-1, MAP_SIDE, MAP_SIDE)[:, :, : len(MOTION)]
-        recent = self.recency @ torch.cat([motion, motion.abs(), motion.sign()], 2) @ _MOTION_SUMS
-        confidence, frames, moves = recent.transpose(1, 2).flatten(1).split([3, 3, 6], 1)
-        usual = (confidence + 0.01 * peak) / (frames + 0.01)
-        return [lead / (lead.abs() + 0.02).sqrt(), (peak - usual) / (usual.abs() + 0.1), moves]
+class LiveSummary(nn.Module):
+    """The peak against the outer maps', each ring's and its own past; and the recent speed and growth.
+
+    Exported, each operation costs about the same whatever its size. Logarithms make the ratios
+    linear, so that one product gives every measurement.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        sizes = [SCALES + 1, len(_RINGS), SCALES + 1, *[MAP_SIDE * len(MOTION)] * 2]
+        log_peaks, log_rings, peaks, motion, distance = torch.eye(sum(sizes)).split(sizes)
+        motion, distance = (part.unflatten(0, (MAP_SIDE, len(MOTION))) for part in (motion, distance))
+        leads = log_peaks[[0, 2]] - log_peaks[1]
+        # Leads are hundredths between scales, but tenths between the maps of a tracker that has none.
+        rows = [3 * peaks[1], *(40 * leads), *(3 * leads), 30 * (leads[1] - leads[0]), *(log_rings - log_peaks[1])]
+        for span in _SPANS:
+            recency = (1 - 1 / span) ** torch.arange(MAP_SIDE) / span
+            rows += [
+                8 * (peaks[1] - recency @ motion[:, 4]),
+                6 * recency @ distance[:, :2].sum(1),
+                40 * recency @ motion[:, 2:4].sum(1),
+            ]
+        self.mixture = torch.stack(rows, 1)
+
+    def forward(self, observations: Tensor) -> Tensor:
+        planes = observations.reshape(-1, SCALES + 1, MAP_SIDE**2)
+        peaks, rings = planes.amax(2), (planes[:, 1:2] + _RINGS).amax(2)
+        motion = observations[:, SCALES:, :, : len(MOTION)].flatten(1)
+        logs = torch.cat([peaks, rings], 1).clamp(min=0.02).log()
+        return (torch.cat([logs, peaks, motion, motion.abs()], 1) @ self.mixture).clamp(-4, 4)
 
 
 def make_trunk(space: Any) -> nn.Module:
     """Any other observation than a heat-map is only flattened."""
-    return HeatMapShape(live=space.shape[0] > 1) if space.shape[1:] == (MAP_SIDE, MAP_SIDE) else nn.Flatten()
+    if space.shape[1:] != (MAP_SIDE, MAP_SIDE):
+        return nn.Flatten()
+    return HeatMapShape() if space.shape[0] == 1 else LiveSummary()
 
 
 def trunk_shape(trunk: nn.Module, space: Any) -> tuple[int, ...]:

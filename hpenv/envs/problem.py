@@ -16,7 +16,7 @@ from hpenv.envs.clips import ClipSampler
 from hpenv.errors import InputError
 from hpenv.files import digest
 from hpenv.policies import tuned_action
-from hpenv.steering import Steering
+from hpenv.steering import Steering, Targets
 from hpenv.trackers import make_tracker, weights_hash
 
 
@@ -50,6 +50,10 @@ class Problem:
         self.steering = Steering(make_tracker(self.tracker, self.weights, self.threads), self.live)
         pixels = getattr(self.steering.tracker, "template_pixels", None) if self.downscale else None
         self.sampler = ClipSampler(sequences, self.clip_length + self.run_in, pixels)
+
+    def observe(self, targets: Targets) -> Array:
+        """Rounding can take a map just past its bounds, which the space would refuse."""
+        return self.steering.observation(targets).clip(-1, 1)
 
     def identity(self) -> dict[str, Any]:
         """What a resumed run must share with the one that it continues."""

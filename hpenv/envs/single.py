@@ -67,7 +67,7 @@ class SiamHPEnv(HasProblem, gymnasium.Env[Array, Array]):
         super().reset(seed=seed)
         self._episode = episode = begin(self.problem, self.np_random, options, self._episode if seed is None else None)
         self._over = False
-        return self.problem.steering.observation(episode.targets)[0], one_row(describe(self.problem, episode), 0)
+        return self.problem.observe(episode.targets)[0], one_row(describe(self.problem, episode), 0)
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         actions = self.problem.steering.checked(action)[None]
@@ -75,7 +75,7 @@ class SiamHPEnv(HasProblem, gymnasium.Env[Array, Array]):
             raise gymnasium.error.ResetNeeded("the episode is over; call reset()")
         self._episode, rewards, terminated, truncated, info = play(self.problem, self._episode, actions)
         self._over = bool(terminated[0] or truncated[0])
-        observation = self.problem.steering.observation(self._episode.targets)[0]
+        observation = self.problem.observe(self._episode.targets)[0]
         return observation, float(rewards[0]), bool(terminated[0]), bool(truncated[0]), one_row(info, 0)
 
     def render(self) -> Any:

@@ -53,7 +53,7 @@ class _Group:
             result["final_obs"] = result["observations"]
             if self.over.any():
                 self._restart(problem, np.flatnonzero(self.over))
-                result["observations"] = problem.steering.observation(self.episodes.targets)
+                result["observations"] = problem.observe(self.episodes.targets)
             self.over = np.zeros_like(self.over)
         return result
 
@@ -63,7 +63,7 @@ class _Group:
             self.episodes = self.episodes.with_rows(row, begin(problem, self.rngs[row[0]], None, ended))
 
     def _seen(self, problem: Problem) -> Info:
-        return describe(problem, self.episodes) | {"observations": problem.steering.observation(self.episodes.targets)}
+        return describe(problem, self.episodes) | {"observations": problem.observe(self.episodes.targets)}
 
     def snapshot(self) -> "_Group":
         twin = copy(self)

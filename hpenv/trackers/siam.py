@@ -20,9 +20,10 @@ MARGIN = (2, 2)  # cells of the search region that the masked template barely re
 _MAP = Grid(*[(np.arange(MAP_SIDE) - MIDDLE) * MAP_PITCH] * 2)
 
 
-@lru_cache(maxsize=4)
-def _scaled_taps(*scale_steps: float) -> Grid:
-    taps = (np.array(scale_steps)[:, None] ** EXPONENTS)[..., None] * TAP_OFFSETS
+@lru_cache(maxsize=128)
+def _scaled_taps(thousandths: int) -> Grid:
+    """The transforms for one scale step. A finer step would move no tap by a hundredth of a cell."""
+    taps = (thousandths / 1000) ** EXPONENTS[:, None] * TAP_OFFSETS
     return Grid(taps, taps)
 
 
@@ -44,8 +45,11 @@ class Siam(Siamese):
     def look(self, state: State, frames: Sequence[Array], scale_step: Array) -> Look:
         features, cell, _ = self.network(frames, state["box"], [MARGIN] * len(frames))
         zoom = scale_step[:, None] ** EXPONENTS
-        kernels = _scaled_taps(*scale_step.tolist()).spectrum(state["template"][:, None])
-        cosines = _MAP.maps(correlate(kernels, SEARCH_GRID.spectrum(features)[:, None]))
+        rows = zip(scale_step.tolist(), state["template"], SEARCH_GRID.spectrum(features), strict=True)
+        spectra = [
+            correlate(_scaled_taps(round(1000 * step)).spectrum(template), search) for step, template, search in rows
+        ]
+        cosines = _MAP.maps(np.array(spectra))
         maps = np.square(np.maximum(cosines, 0))  # the contrast that the paper's window and penalty expect
         pitch = np.repeat(cell[:, None] * MAP_PITCH, len(EXPONENTS), axis=1)
         return {"maps": maps, "zoom": zoom, "pitch": pitch, "extent": frame_extents(frames), "features": features}

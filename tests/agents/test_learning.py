@@ -101,7 +101,7 @@ def test_the_trunk_measures_peak_distance_and_rival():
     heat[:, 0, 16 + 3, 16 + 4] = 0.8
     heat[1, 0, 2, 2] = 0.7
     heat[0, 0, 16 + 3, 16 + 6] = 0.7  # too near to be a rival
-    features = HeatMapShape(live=False)(heat)
+    features = HeatMapShape()(heat)
     assert features[:, 0].tolist() == pytest.approx([4 * 0.8 - 2] * 2)
     assert features[:, 7].tolist() == pytest.approx([5 / 3 - 0.7] * 2)
     assert features[1, 6] > features[0, 6] + 2
