@@ -57,7 +57,7 @@ def main(arguments: Namespace) -> None:
 
     def method(name: str, seed: int, fold: int) -> Method:
         policy = _ready_policy(name) or str(folder(name, seed, fold) / "policy.onnx")
-        return Method(arguments.tracker, policy, arguments.weights, seed)
+        return Method(arguments.tracker, policy, arguments.weights)
 
     for name in {*names} - {*learners}:
         method(name, 0, 0).identity()  # a bad tracker or policy fails now, not after the training
@@ -73,7 +73,7 @@ def main(arguments: Namespace) -> None:
     )
     page.withdraw(out)
 
-    seeds = {name: range(arguments.seeds if name in (*learners, "random") else 1) for name in names}
+    seeds = {name: range(arguments.seeds if name in learners else 1) for name in names}
     runs = [(name, seed, fold) for name in learners for seed in seeds[name] for fold in range(len(folds))]
     recipes = [
         Recipe(name, arguments.steps, seed, arguments.env, problem | {"data": folds[fold].training})

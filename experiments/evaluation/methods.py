@@ -34,7 +34,6 @@ class Method:
     tracker: str
     policy: str = "best"
     weights: str | None = None
-    seed: int = 0
 
     @property
     def is_opencv(self) -> bool:
@@ -83,5 +82,5 @@ def _built(method: Method) -> tuple[Tracker, Policy | None]:
     if method.policy == "oracle":
         return tracker, None
     if method.policy == "random":
-        return tracker, RandomPolicy(len(tracker.hyperparameters), method.seed)
+        return tracker, RandomPolicy(len(tracker.hyperparameters), seed=0)
     return tracker, load_policy(method.policy, method.tracker, tracker)
