@@ -9,7 +9,9 @@ from typing import Any, NoReturn
 
 PROTOCOLS = ("ope", "tre", "sre", "vot", "got10k")
 TRACKERS = "siam, dcf, nano, siamfc, module:Class or file.py:Class"
-AGENTS = "naf, ddpg, td3, sac, ppo, hindsight, naf-paper, naf-sl, naf-plain, module:Class or file.py:Class"
+AGENTS = (
+    "naf, ddpg, td3, sac, ppo, hindsight, naf-paper, naf-unbounded, naf-sl, naf-plain, module:Class or file.py:Class"
+)
 
 
 class _Parser(argparse.ArgumentParser):

@@ -44,6 +44,7 @@ _NAF = "agents.naf.agent:NAF"
 AGENTS = {
     "naf": _Entry(_NAF),
     "naf-paper": _Entry(_NAF, {"preset": "paper"}),
+    "naf-unbounded": _Entry(_NAF, {"bounded": False}),
     "naf-sl": _Entry(_NAF, {"freezing": False}),
     "naf-plain": _Entry(_NAF, {"freezing": False, "warm_start": False}),
     "ddpg": _Entry("agents.stable:DDPG"),

@@ -27,6 +27,7 @@ class Settings:
     warm_start: bool = True
     freezing: bool = True
     full_learning: bool = True
+    bounded: bool = True  # cap bootstrapped values, which the paper does not
     warm_start_batches: int = 5000
 
 
@@ -76,9 +77,11 @@ class NAF(common.TorchAgent):
         self.q.train()
         self.q.mu.train(not frozen)  # batch norm's statistics would move a frozen mu
         with torch.no_grad():
-            targets = (
-                drawn["rewards"] + common.DISCOUNT * drawn["continues"] * self.target_value(drawn["following"])[:, 0]
-            )
+            later = self.target_value(drawn["following"])[:, 0]
+            if self.settings.bounded:
+                # Where the target is lost, V can grow without end while A hides it. No state is worth more than this.
+                later = later.clamp(max=max(drawn["rewards"].max().item(), 0) / (1 - common.DISCOUNT))
+            targets = drawn["rewards"] + common.DISCOUNT * drawn["continues"] * later
             frozen_mu = self.q.mu(drawn["states"]) if frozen else None
         figures = []
         for first in range(0, len(targets), common.BATCH):

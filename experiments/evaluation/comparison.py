@@ -97,7 +97,7 @@ class Comparison:
         ]
         for name, figures in methods.items():
             figures[f"{self.measure}_interval"], figures["versus"] = intervals.interval(resampled[name]), {}
-            for opponent in (other for other in opponents if other != name):
+            for opponent in (other for other in opponents if other != name and name != "default"):
                 difference = figures[self.measure] - methods[opponent][self.measure]
                 bounds = intervals.interval(resampled[name] - resampled[opponent])
                 figures["versus"][opponent] = {

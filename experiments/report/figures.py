@@ -68,7 +68,7 @@ def headline_plots(comparison: Comparison) -> dict[str, Plot]:
                 _line(comparison, method, [methods[method][against]], [methods[method][measure]]) for method in known
             ]
             title = f"Accuracy against {name.rpartition('_')[2]}"
-            plots[name] = Plot(title, TITLES[against], TITLES[measure], dots)
+            plots[name] = Plot(title, TITLES[against], TITLES[measure], dots, (0, 1))
     return plots
 
 

@@ -41,7 +41,7 @@ class Plot:
     def layout(self, width: int, height: int) -> dict[str, Any]:
         """Ticks and paths in the pixels of a plotting area this size."""
         x_ticks, x_range = _axis(np.concatenate([line.x for line in self.lines]), None, 6)
-        y_ticks, y_range = _axis(np.concatenate([line.y for line in self.lines]), self.y_range, max(height // 45, 3))
+        y_ticks, y_range = _axis(np.concatenate([line.y for line in self.lines]), self.y_range, max(height // 45, 4))
         drawn = []
         for line in self.lines:
             every = -(-len(line.x) // MOST_POINTS) or 1

@@ -131,3 +131,20 @@ def test_hindsight_learns_to_follow_a_target_that_grows_fast(tmp_path, monkeypat
 def test_unknown_settings_are_refused():
     with pytest.raises(hpenv.InputError, match="no setting 'freeze'"):
         NAF(aiming(), 100, 0, freeze=False)
+
+
+@pytest.mark.parametrize(("bounded", "later"), [(True, 0.05 / (1 - 0.99)), (False, 1000)])
+def test_no_state_is_taken_to_be_worth_more_than_the_rewards_allow(bounded, later):
+    agent = NAF(aiming(), 100, 0, bounded=bounded)
+    agent.target_value[-1].weight.zero_()
+    agent.target_value[-1].bias.fill_(1000)
+    zeros = torch.zeros(1, 2)
+    batch = {
+        "states": zeros,
+        "following": zeros,
+        "actions": zeros,
+        "rewards": torch.tensor([0.05]),
+        "continues": torch.ones(1),
+    }
+    ((loss, q),) = agent.update(batch, frozen=False)
+    assert loss == pytest.approx((0.05 + 0.99 * later - q) ** 2, rel=1e-4)
