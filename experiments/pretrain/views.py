@@ -11,7 +11,8 @@ import numpy as np
 from hpenv.arrays import Array
 from hpenv.data import Sequence
 from hpenv.data.frames import read_image
-from hpenv.trackers.cells import CELLS, CROP_PIXELS, STRIDE
+from hpenv.trackers.cells import CROP_PIXELS
+from hpenv.trackers.embedded import TEMPLATE_PIXELS
 from hpenv.trackers.geometry import centres, crop, template_side
 
 VIEWS = 4
@@ -19,7 +20,6 @@ PATCH_PIXELS = 224
 PHOTO_PIXELS = 320
 MOST_PATCHES = 16_000  # 2.4 GB
 MOST_PHOTOS = 4_000
-TEMPLATE_PIXELS = CELLS * STRIDE / 2
 _SIZE = (CROP_PIXELS, CROP_PIXELS)
 _GRID = np.stack(np.meshgrid(*[np.arange(CROP_PIXELS, dtype=np.float32) - CROP_PIXELS // 2] * 2), axis=-1)
 

@@ -46,6 +46,11 @@ def named_like(names: list[str], suffixes: tuple[str, ...]) -> list[str]:
     return sorted((n for n in names if n.lower().endswith(suffixes) and not n.startswith(".")), key=natural_order)
 
 
+def holds_images(names: list[str]) -> bool:
+    """Whether a folder with these entries has its frames as images. One alone is a cover picture."""
+    return len(named_like(names, IMAGE_SUFFIXES)) > 1 or any(name.lower() in FRAME_FOLDERS for name in names)
+
+
 def read_image(path: Path, convert: FrameConverter | None = None) -> Array:
     """The stored pixels. EXIF rotation is ignored, as it is by the benchmarks' own tools."""
     encoded = np.fromfile(path, np.uint8)
@@ -156,8 +161,7 @@ def open_frames(path: Path) -> ImageFolder | VideoFile:
         return VideoFile(path)
     names = os.listdir(path)
     videos = named_like(names, VIDEO_SUFFIXES)
-    has_images = len(named_like(names, IMAGE_SUFFIXES)) > 1 or any(name.lower() in FRAME_FOLDERS for name in names)
-    if has_images or not videos:
+    if holds_images(names) or not videos:
         return ImageFolder(path)
     if len(videos) > 1:
         raise InputError(f"{path}: holds {len(videos)} videos and it is unclear which one is meant")

@@ -19,6 +19,7 @@ from hpenv.data.frames import (
     VIDEO_SUFFIXES,
     ImageFolder,
     VideoFile,
+    holds_images,
     named_like,
     natural_order,
     open_frames,
@@ -80,7 +81,7 @@ def _scan(folder: Path, found: Survey, depth: int, only: str | None = None) -> N
     names = os.listdir(folder)
     tables = [name for name in named_like(names, BOX_SUFFIXES) if (folder / name).stat().st_size > 2]
     videos = named_like(names, VIDEO_SUFFIXES)
-    has_images = len(named_like(names, IMAGE_SUFFIXES)) > 1 or any(name.lower() in FRAME_FOLDERS for name in names)
+    has_images = holds_images(names)
     own_name = Path(os.path.abspath(folder)).name
     truths = [name for name in tables if re.match(r"ground_?truth|gt\b", name.lower())]
     if truths and (has_images or len(videos) <= 1):
