@@ -6,7 +6,7 @@ from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
 
-_DEFAULTS = {
+DEFAULTS = {
     # Jobs run in parallel, so each keeps to one thread.
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -18,7 +18,7 @@ _DEFAULTS = {
 
 
 def prepare_process() -> None:
-    for name, value in _DEFAULTS.items():
+    for name, value in DEFAULTS.items():
         os.environ.setdefault(name, value)
     # These names are common, and any module or regular package on the path would win over our folders.
     for name in ("agents", "baselines", "experiments"):
@@ -26,6 +26,15 @@ def prepare_process() -> None:
             spec = ModuleSpec(name, None, is_package=True)
             spec.submodule_search_locations = [str(Path(__file__).parent / name)]
             sys.modules[name] = module_from_spec(spec)
+
+
+def run_pickled(call: bytes) -> bytes:
+    """A job on a Ray worker. It comes as bytes because our folders must be bound before it is unpickled."""
+    import pickle
+
+    prepare_process()
+    work, *arguments = pickle.loads(call)
+    return pickle.dumps(work(*arguments))
 
 
 def main() -> int:

@@ -35,7 +35,7 @@ class _Deterministic(nn.Module):
 class _Stable(common.TorchAgent):
     """Saved as tensors: SB3's own zip files are pickles."""
 
-    def __init__(self, envs: Envs, steps: int, seed: int, **settings: Any) -> None:
+    def __init__(self, envs: Envs, steps: int, seed: int, device: str = "cpu", **settings: Any) -> None:
         self.envs, self.seed, self.trunk = envs, seed, make_trunk(envs.single_observation_space)
         self.model = getattr(stable_baselines3, type(self).__name__)(
             "MlpPolicy",
@@ -45,7 +45,7 @@ class _Stable(common.TorchAgent):
             gamma=common.DISCOUNT,
             policy_kwargs={"net_arch": list(common.HIDDEN)},
             seed=seed,
-            device="cpu",
+            device=device,
             **self.arguments(steps),
         )
         self.model.set_logger(Logger(None, []))
@@ -68,7 +68,11 @@ class _Stable(common.TorchAgent):
         return {} if loss is None else {"loss": float(loss)}
 
     def policy(self) -> nn.Module:
-        return _Deterministic(self.trunk, self.model.policy)
+        trained = self.model.policy
+        with torch.random.fork_rng([]):  # building it draws weights, which must not change the training
+            on_cpu = type(trained)(**trained._get_constructor_parameters())
+        on_cpu.load_state_dict(trained.state_dict())
+        return _Deterministic(self.trunk, on_cpu)
 
     def state(self) -> dict[str, Any]:
         state = {"parameters": self.model.get_parameters(), "steps": self.model.num_timesteps, "asked": self._asked}

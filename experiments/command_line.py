@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-PROTOCOLS = ("ope", "tre", "sre", "vot", "got10k")
-TRACKERS = "siam, dcf, nano, siamfc, module:Class or file.py:Class"
+PROTOCOLS = ("ope", "quarters", "tre", "sre", "vot", "got10k")
+TRACKERS = "siam, dcf, nano, siamfc, roam, roam++, roam-sgd<steps>, module:Class or file.py:Class"
 AGENTS = (
     "naf, ddpg, td3, sac, ppo, hindsight, naf-paper, naf-unbounded, naf-sl, naf-plain, module:Class or file.py:Class"
 )
@@ -47,6 +47,9 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "sets EAO's lengths; else the year in the folder's name, or 2018",
     },
     "--workers": {"type": _at_least(1), "help": "processes; without it, one a core"},
+    "--ray": {"metavar": "ADDRESS", "help": "run the jobs on this Ray cluster: HOST:PORT, or auto"},
+    "--device": {"default": "cpu", "help": "where torch learns: cpu, cuda or cuda:N"},
+    "--photos": {"type": Path, "help": "a folder of photographs to cut objects and backgrounds from"},
     "--steps": {"type": _at_least(1), "default": 224_000, "help": "environment steps"},
     "--seed": {"type": _at_least(0), "default": 0, "help": "the random seed"},
     "--env": {"choices": ("SiamHP-v0", "SiamHP-Live-v0"), "default": "SiamHP-v0", "help": "the problem to learn"},
@@ -56,7 +59,9 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--run-in": {"type": _at_least(0), "default": 0, "help": "most frames tracked at the defaults before an episode"},
     "--favour-hard": {"action": "store_true", "help": "play hard sequences more often"},
 }
+_WORKERS = ("--workers", "--ray")
 _TRACKER = ("--tracker", "--weights")
+_WEIGHT_TRAINING = ("--out", "--data", "--photos", "--seed", "--device")
 _LEARNING = (
     "--data",
     *_TRACKER,
@@ -67,6 +72,7 @@ _LEARNING = (
     "--augment",
     "--run-in",
     "--favour-hard",
+    "--device",
 )
 
 
@@ -91,7 +97,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--test",
         "--protocol",
         "--vot-year",
-        "--workers",
+        *_WORKERS,
         steps=10_000,
     )
     benchmark.add_argument(
@@ -100,6 +106,7 @@ def build_parser() -> argparse.ArgumentParser:
         default=["naf", "ddpg", "td3"],
         help=f"{AGENTS}; tuned, oracle, pretrained:NAME, a policy.onnx; ablation",
     )
+    benchmark.add_argument("--trackers", type=_names, help="several in place of --tracker, each NAME or NAME=WEIGHTS")
     benchmark.add_argument("--seeds", type=_at_least(1), default=1, help="runs of each agent")
     benchmark.add_argument("--folds", type=_at_least(2), help="cross-validate by video within --data")
 
@@ -116,7 +123,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--seed",
         "--clip-length",
         "--augment",
-        "--workers",
+        *_WORKERS,
         clip_length=100,
     )
     tune.add_argument("--sampler", choices=("random", "tpe"), default="random", help="random search, or Optuna's TPE")
@@ -132,7 +139,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--protocol",
         "--sequences",
         "--vot-year",
-        "--workers",
+        *_WORKERS,
         tracker="dcf",
     )
     evaluate.add_argument("data", type=Path, help="a dataset's folder, or a video with its annotation beside it")
@@ -160,13 +167,32 @@ def build_parser() -> argparse.ArgumentParser:
     command("check", "test that a tracker keeps the contract").add_argument("tracker", help=TRACKERS)
     commands.choices["check"].add_argument("--weights", **_OPTIONS["--weights"])
 
-    pretrain = command("pretrain", "train the embedded network, or resume", "--out", "--data", "--seed")
-    pretrain.add_argument("--photos", type=Path, help="a folder of photographs to cut objects and backgrounds from")
+    pretrain = command("pretrain", "train the embedded network, or resume", *_WEIGHT_TRAINING)
     pretrain.add_argument("--steps", type=_at_least(1), default=12_000, help="batches of 32 crops")
+
+    metatrain = command("metatrain", "meta-train ROAM, or resume", *_WEIGHT_TRAINING)
+    metatrain.add_argument("--backbone", choices=("embedded", "vgg16"), default="embedded", help="the frozen network")
+    metatrain.add_argument("--weights", help="the backbone's; without it, the shipped ones or the model hub's VGG-16")
+    metatrain.add_argument("--steps", type=_at_least(1), default=2400, help="clips of 31 frames")
+
+    supplement = command(
+        "supplement", "reproduce ROAM's supplement as a report", "--out", "--weights", "--vot-year", *_WORKERS
+    )
+    supplement.add_argument("--test", type=Path, help="the video to report on; without it, generated video")
+    supplement.add_argument("--val", type=Path, help="the video to tune SGD's rate on; without it, generated video")
+    supplement.add_argument(
+        "--data",
+        type=Path,
+        action="append",
+        default=[],
+        help="a training set to compare with generated video; repeatable",
+    )
+    supplement.add_argument("--steps", type=_at_least(1), default=500, help="clips to meta-train on, for each set")
 
     speed = command("speed", "time the trackers, environments and agents beside cv2.TrackerNano", "--data")
     speed.add_argument("--nano", help="the folder with NanoTrack V2's two files; without it there is no peer")
     speed.add_argument("--rounds", type=_at_least(1), default=7, help="times that each is measured, in turn")
+    speed.add_argument("--jobs", action="store_true", help="time whole commands and their memory, not single steps")
     speed.add_argument("--only", type=_names, help="only the rows whose names hold one of these")
     speed.add_argument("--out", type=Path, help="also write the figures to this JSON file")
     return parser

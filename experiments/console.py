@@ -7,11 +7,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 
 
-def progress_bar() -> Progress:
+def progress_bar(shown: bool = True) -> Progress:
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
-    return Progress(
-        *columns, TimeRemainingColumn(elapsed_when_finished=True), console=Console(stderr=True), refresh_per_second=2
-    )
+    console = Console(stderr=True, quiet=not shown)
+    return Progress(*columns, TimeRemainingColumn(elapsed_when_finished=True), console=console, refresh_per_second=2)
 
 
 def print_table(header: list[str], rows: Iterable[list[str]]) -> None:

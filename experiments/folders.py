@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,10 @@ from hpenv.files import PARTIAL_PREFIX, check_format, read_json, write_json
 
 FORMAT = 1
 MARKER = "run.json"
+
+
+def safe_name(label: str) -> str:
+    return re.sub(r"[^\w.+-]", "_", label)
 
 
 def claim(

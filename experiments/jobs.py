@@ -13,6 +13,7 @@ import hpenv_command
 from hpenv.errors import InputError
 
 Result = TypeVar("Result")
+Jobs = Sequence[tuple[Any, ...]]
 
 
 def usable_cores() -> int:
@@ -36,8 +37,8 @@ class Workers:
             for process in processes:
                 process.terminate()
 
-    def unordered(self, work: Callable[..., Result], jobs: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, Result]]:
-        """Each job's index and result, as it finishes."""
+    def unordered(self, work: Callable[..., Result], jobs: Jobs, on_gpu: bool = False) -> Iterator[tuple[int, Result]]:
+        """Each job's index and result, as it finishes. A cluster places jobs that are `on_gpu`."""
         if self.count == 1 or (len(jobs) == 1 and not self._pool):
             yield from enumerate(work(*job) for job in jobs)
             return
@@ -54,8 +55,8 @@ class Workers:
                 "a worker was killed, perhaps for lack of memory; run the command again to resume"
             ) from None
 
-    def map(self, work: Callable[..., Result], jobs: Sequence[tuple[Any, ...]]) -> list[Result]:
-        results = dict(self.unordered(work, jobs))
+    def map(self, work: Callable[..., Result], jobs: Jobs, on_gpu: bool = False) -> list[Result]:
+        results = dict(self.unordered(work, jobs, on_gpu))
         return [results[index] for index in range(len(jobs))]
 
 

@@ -1,5 +1,6 @@
 """Training any agent: its budget, logs, checkpoints and policy file."""
 
+import inspect
 import json
 import time
 from collections.abc import Callable
@@ -36,6 +37,7 @@ class Recipe:
     env_id: str = PAPER_ID
     problem: dict[str, Any] = field(default_factory=dict)  # the environment's arguments
     settings: dict[str, Any] = field(default_factory=dict)  # the agent's
+    device: str = "cpu"
 
 
 class _Recorder(VectorWrapper):
@@ -69,7 +71,14 @@ def train(recipe: Recipe, out: Path, on_progress: Callable[[int], None] | None =
     kind, implied = find_agent(recipe.agent)
     envs: Any = gymnasium.make_vec(recipe.env_id, ENVIRONMENTS, autoreset_mode="SameStep", threads=1, **recipe.problem)
     recorder = _Recorder(envs)
-    agent = kind(recorder, recipe.steps, recipe.seed, **(implied | recipe.settings))
+    settings = implied | recipe.settings
+    if recipe.device != "cpu":
+        from agents.learning.common import checked_device
+
+        if "device" not in inspect.signature(kind).parameters:
+            raise InputError(f"{recipe.agent}: takes no device argument, so it cannot use --device")
+        settings["device"] = checked_device(recipe.device)
+    agent = kind(recorder, recipe.steps, recipe.seed, **settings)
     about = {name: getattr(recipe, name) for name in ("agent", "steps", "seed", "env_id", "settings")}
     claim(out, "train", about | envs.problem.identity(), OUTPUTS)
     progress: dict[str, Any] = (

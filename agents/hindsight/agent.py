@@ -30,10 +30,10 @@ class Settings:
 
 
 class Hindsight(common.TorchAgent):
-    def __init__(self, envs: Envs, steps: int, seed: int, **settings: Any) -> None:
+    def __init__(self, envs: Envs, steps: int, seed: int, device: str = "cpu", **settings: Any) -> None:
         torch.manual_seed(seed)
         self.envs, self.settings, self.rng = envs, common.configured(Settings, settings), np.random.default_rng(seed)
-        self.problem = self.envs.unwrapped.problem
+        self.problem, self.device = self.envs.unwrapped.problem, device
         trunk, anchor = make_trunk(envs.single_observation_space), torch.as_tensor(self.envs.unwrapped.tuned_action)
         features = trunk_shape(trunk, envs.single_observation_space)[0]
         self.judge = Judge(trunk, features, anchor, self.settings.margin)
@@ -48,9 +48,10 @@ class Hindsight(common.TorchAgent):
             overlaps += self._study_one_clip()
         figures = {"iou": float(np.mean(overlaps))} if overlaps else {}
         if (due := self.asked * ROUNDS // self.budget) > self.rounds:
-            features, advantages, videos = map(torch.cat, self.evidence.values())
+            features, advantages, videos = (torch.cat(parts).to(self.device) for parts in self.evidence.values())
             fit_steps = min(self.settings.fit_steps, self.spent // 8 + 1)
-            figures["loss"], self.rounds = self.judge.fit(features, advantages, videos, fit_steps, self.rng), due
+            figures["loss"] = self.judge.to(self.device).fit(features, advantages, videos, fit_steps, self.rng)
+            self.judge, self.rounds = self.judge.cpu(), due  # it plays one frame at a time
         return figures
 
     def _study_one_clip(self) -> list[float]:

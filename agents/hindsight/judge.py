@@ -42,7 +42,7 @@ class Judge(nn.Module):
         weights = np.stack(
             [np.random.default_rng([video, 0]).exponential(size=MEMBERS) for video in videos.unique().tolist()], 1
         )
-        weights_by_row = torch.from_numpy(weights).float()[:, videos.unique(return_inverse=True)[1]]
+        weights_by_row = torch.from_numpy(weights).to(features)[:, videos.unique(return_inverse=True)[1]]
         self.units = advantages.square().mean(0).sqrt().clamp(min=1e-9)
         advantages = advantages / self.units
         optimizer = torch.optim.AdamW(self.parameters(), weight_decay=0.1, fused=True)

@@ -1,5 +1,7 @@
 """The settings and parts that make the comparison of agents fair."""
 
+import zipfile
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,6 +25,7 @@ HIDDEN = (64, 64)
 CHECKPOINT_FORMAT = 1
 
 Settings = TypeVar("Settings")
+Restored = TypeVar("Restored")
 
 
 def configured(kind: type[Settings], given: dict[str, Any]) -> Settings:
@@ -34,6 +37,14 @@ def configured(kind: type[Settings], given: dict[str, Any]) -> Settings:
         if type(value) is not type(defaults[name]) and (type(value), type(defaults[name])) != (int, float):
             raise InputError(f"the setting {name} takes a value like {str(defaults[name]).lower()}, not {value!r}")
     return kind(**given)
+
+
+def checked_device(name: str) -> str:
+    try:
+        torch.ones(1, device=name).item()
+    except (RuntimeError, AssertionError, ImportError):
+        raise InputError(f"--device {name}: torch has no such device on this machine") from None
+    return name
 
 
 def perceptron(inputs: int, *widths: int) -> nn.Sequential:
@@ -65,7 +76,7 @@ class TorchAgent:
     envs: Any
 
     def policy(self) -> nn.Module:
-        """From raw observations to actions."""
+        """From raw observations to actions, on the CPU."""
         raise NotImplementedError
 
     def state(self) -> dict[str, Any]:
@@ -83,7 +94,7 @@ class TorchAgent:
         write_checkpoint(path, self.state())
 
     def load(self, path: Path) -> None:
-        self.restore(read_checkpoint(path))
+        restore_checkpoint(path, self.restore)
 
     def export(self, path: Path) -> None:
         export_policy(self.policy().eval(), self.envs.single_observation_space, path)
@@ -91,13 +102,22 @@ class TorchAgent:
 
 def write_checkpoint(path: Path, state: dict[str, Any]) -> None:
     with path.open("wb") as file:  # through Python, a full disk is an OSError
-        torch.save({"format": CHECKPOINT_FORMAT, **state}, file)
+        try:
+            torch.save({"format": CHECKPOINT_FORMAT, **state}, file)
+        except RuntimeError as error:  # closing the archive fails too, and hides it
+            raise error.__context__ or error from None
 
 
-def read_checkpoint(path: Path) -> dict[str, Any]:
+def restore_checkpoint(path: Path, restore: Callable[[dict[str, Any]], Restored]) -> Restored:
     try:
-        state = dict(torch.load(path, weights_only=True))
+        with zipfile.ZipFile(path) as archive:  # torch writes checksums, but does not check them
+            if archive.testzip():
+                raise zipfile.BadZipFile
+        state = dict(torch.load(path, "cpu", weights_only=True))
     except Exception as error:  # a bad file can fail anywhere in the unpickler
         raise InputError(f"{path}: not a readable checkpoint; it is damaged or holds more than tensors") from error
     check_format(path, state.pop("format", None), CHECKPOINT_FORMAT)
-    return state
+    try:
+        return restore(state)
+    except (KeyError, RuntimeError, ValueError) as error:
+        raise InputError(f"{path}: made for another agent, tracker or network") from error

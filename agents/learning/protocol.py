@@ -17,7 +17,10 @@ VERBS = ("learn", "predict", "save", "load", "export")
 
 class Agent(Protocol):
     def __init__(self, envs: Envs, steps: int, seed: int) -> None:
-        """`envs` resets in the step that ends an episode. `steps` is the whole budget."""
+        """`envs` resets in the step that ends an episode. `steps` is the whole budget.
+
+        Further arguments are its settings, and `device` when that is not the CPU.
+        """
 
     def learn(self, steps: int) -> dict[str, float] | None:
         """Take `steps` more environment steps. May return figures to log."""

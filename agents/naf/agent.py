@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from agents.learning import common
 from agents.learning.protocol import Envs
 from agents.learning.trunk import ThroughTrunk, make_trunk
+from agents.naf.gradient import ByAutograd, ByHand
 from agents.naf.networks import QFunction
 from agents.naf.replay import Replay
 from hpenv.arrays import Array
@@ -39,22 +40,24 @@ def _flattened(network: nn.Module) -> Tensor:
 
 
 class NAF(common.TorchAgent):
-    def __init__(self, envs: Envs, steps: int, seed: int, **settings: Any) -> None:
+    def __init__(self, envs: Envs, steps: int, seed: int, device: str = "cpu", **settings: Any) -> None:
         self.settings = chosen = common.configured(Settings, settings)
         if chosen.preset not in ("fast", "paper") or not (chosen.freezing or chosen.full_learning):
             raise InputError("NAF needs the preset fast or paper, and freezing or full_learning")
         torch.manual_seed(seed)
-        self.envs, self.rng = envs, np.random.default_rng(seed)
+        self.envs, self.device, self.rng = envs, device, np.random.default_rng(seed)
         self.trunk = make_trunk(envs.single_observation_space) if chosen.preset == "fast" else nn.Identity()
         self.seen = ThroughTrunk(envs, self.trunk)
         assert self.seen.single_observation_space.shape and envs.action_space.shape
         self.q = QFunction(chosen.preset, self.seen.single_observation_space.shape[0], envs.action_space.shape[1])
+        self.q.to(device)
         self.target_value = deepcopy(self.q.value).requires_grad_(False)
-        self._parts = [(_flattened(net), list(net.parameters())) for net in (self.q.mu, self.q.value, self.q.factor)]
-        self._value, self._target = self._parts[1][0], _flattened(self.target_value)
-        self.optimizer = torch.optim.Adam([flat for flat, _ in self._parts], common.LEARNING_RATE, fused=True)
+        self._weights = [_flattened(net) for net in (self.q.mu, self.q.value, self.q.factor)]
+        self._value, self._target = self._weights[1], _flattened(self.target_value)
+        self.gradient = (ByHand if chosen.preset == "fast" else ByAutograd)(self.q)
+        self.optimizer = torch.optim.Adam(self._weights, common.LEARNING_RATE, fused=True)
         self.noise = common.OrnsteinUhlenbeck(envs.action_space.shape, self.rng)
-        self.replay = Replay(min(common.REPLAY, steps + envs.num_envs))
+        self.replay = Replay(min(common.REPLAY, steps + envs.num_envs), device)
         self.warm_up_steps = min(common.WARM_UP_STEPS, steps // 4)
         self.frozen_steps = chosen.freezing * (round(steps * FROZEN_SHARE) if chosen.full_learning else np.inf)
         self.warm = not chosen.warm_start
@@ -69,11 +72,11 @@ class NAF(common.TorchAgent):
             if not self.warm:
                 self._warm_start()
             frozen = self.replay.added <= self.frozen_steps
-            figures += self.update(self.replay.sample(common.BATCH * self.envs.num_envs, self.rng), frozen)
+            figures.append(self.update(self.replay.sample(common.BATCH * self.envs.num_envs, self.rng), frozen))
         return dict(zip(("loss", "mean_q"), np.mean(figures, 0).tolist(), strict=True)) if figures else {}
 
-    def update(self, drawn: dict[str, Tensor], frozen: bool) -> list[tuple[float, float]]:
-        """One gradient step on each batch of `drawn`. What needs no gradient is computed for all at once."""
+    def update(self, drawn: dict[str, Tensor], frozen: bool) -> tuple[float, float]:
+        """One gradient step on each batch of `drawn`. Returns the mean loss and the mean Q."""
         self.q.train()
         self.q.mu.train(not frozen)  # batch norm's statistics would move a frozen mu
         with torch.no_grad():
@@ -83,32 +86,27 @@ class NAF(common.TorchAgent):
                 later = later.clamp(max=max(drawn["rewards"].max().item(), 0) / (1 - common.DISCOUNT))
             targets = drawn["rewards"] + common.DISCOUNT * drawn["continues"] * later
             frozen_mu = self.q.mu(drawn["states"]) if frozen else None
-        figures = []
-        for first in range(0, len(targets), common.BATCH):
-            batch = slice(first, first + common.BATCH)
-            states = drawn["states"][batch]
-            q = self.q(states, drawn["actions"][batch], self.q.mu(states) if frozen_mu is None else frozen_mu[batch])
-            loss = nn.functional.mse_loss(q, targets[batch])
-            self._descend(loss, frozen)
-            figures.append((loss.item(), q.detach().mean().item()))
-        self._target.lerp_(self._value, 1 - (1 - TARGET_RATE) ** len(figures))
-        return figures
+        states, actions, wanted = (part.split(common.BATCH) for part in (drawn["states"], drawn["actions"], targets))
+        frozen_mus = frozen_mu.split(common.BATCH) if frozen_mu is not None else [None] * len(wanted)
+        q = torch.cat([self._descend(*batch) for batch in zip(states, actions, wanted, frozen_mus, strict=True)])
+        self._target.lerp_(self._value, 1 - (1 - TARGET_RATE) ** len(wanted))
+        return nn.functional.mse_loss(q, targets).item(), q.mean().item()
 
-    def _descend(self, loss: Tensor, frozen: bool) -> None:
-        learning = self._parts[frozen:]
-        gradients = torch.autograd.grad(loss, [weight for _, weights in learning for weight in weights])
-        gradient = torch.cat([part.reshape(-1) for part in gradients])
+    def _descend(self, states: Tensor, actions: Tensor, targets: Tensor, frozen_mu: Tensor | None) -> Tensor:
+        q, gradient = self.gradient(states, actions, targets, frozen_mu)
         gradient /= max(gradient.norm().item() / LARGEST_GRADIENT, 1)
-        for (flat, _), part in zip(learning, gradient.split([len(flat) for flat, _ in learning]), strict=True):
+        learning = self._weights[frozen_mu is not None :]
+        for flat, part in zip(learning, gradient.split([len(flat) for flat in learning]), strict=True):
             flat.grad = part
         self.optimizer.step()  # it skips mu, which has had no gradient yet
+        return q
 
     def _explore(self) -> None:
         if self._states is None:
             self._states, _ = self.seen.reset(seed=int(self.rng.integers(2**31)))
         with torch.no_grad():
-            mu = self.q.mu.eval()(torch.from_numpy(self._states)).numpy() if self.warm else self._default_action()
-        actions = np.clip(mu + self.noise(), -1, 1).astype(np.float32)
+            mu = self.q.mu.eval()(torch.as_tensor(self._states, device=self.device)).cpu().numpy()
+        actions = np.clip((mu if self.warm else self._default_action()) + self.noise(), -1, 1).astype(np.float32)
         states, rewards, terminated, truncated, info = self.seen.step(actions)
         # The clip's end is not the target's: only a failure stops the bootstrap.
         self.replay.add(
@@ -123,7 +121,7 @@ class NAF(common.TorchAgent):
     def _warm_start(self) -> None:
         """Regress mu on the tracker's defaults."""
         mu, batches = self.q.mu.train(), self.settings.warm_start_batches
-        wanted = torch.as_tensor(self._default_action()).expand(common.BATCH, -1)
+        wanted = torch.as_tensor(self._default_action(), device=self.device).expand(common.BATCH, -1)
         optimizer = torch.optim.Adam(mu.parameters(), fused=True)
         for batch in range(batches):
             states = self.replay.sample(common.BATCH, self.rng)["states"]
@@ -136,7 +134,7 @@ class NAF(common.TorchAgent):
         self.warm = True
 
     def policy(self) -> nn.Module:
-        return nn.Sequential(self.trunk, self.q.mu)
+        return nn.Sequential(self.trunk, deepcopy(self.q.mu).cpu())
 
     def state(self) -> dict[str, Any]:
         parts = {name: getattr(self, name).state_dict() for name in ("q", "target_value", "optimizer")}

@@ -42,13 +42,13 @@ class QFunction(nn.Module):
     """Q = V + A, with A = -1/2 (u - mu)' L L' (u - mu)."""
 
     placement: Tensor
-    identity: Tensor
+    diagonal: Tensor
 
     def __init__(self, preset: str, inputs: int, actions: int) -> None:
         super().__init__()
         rows, columns = torch.tril_indices(actions, actions)
         self.register_buffer("placement", torch.eye(actions**2)[rows * actions + columns], persistent=False)
-        self.register_buffer("identity", torch.eye(actions).flatten(), persistent=False)
+        self.register_buffer("diagonal", (rows == columns).float(), persistent=False)
         self.factor: nn.Module
         if preset == "paper":
             self.mu = nn.Sequential(_paper_trunk(inputs), perceptron(_PAPER_FEATURES, 128, 128, actions), nn.Tanh())
@@ -60,8 +60,12 @@ class QFunction(nn.Module):
             self.factor = _FastFactor(inputs, len(rows))
 
     def forward(self, states: Tensor, actions: Tensor, mu: Tensor) -> Tensor:
-        entries = self.factor(states, actions) @ self.placement
+        return self.combine(self.value(states), self.factor(states, actions), (actions - mu).unsqueeze(2))[0]
+
+    def combine(self, value: Tensor, entries: Tensor, gap: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Q, L and L' (u - mu), from V, L's entries and the column u - mu."""
         # Softplus keeps the diagonal positive where the usual exp overflows.
-        lower = entries.lerp(nn.functional.softplus(entries), self.identity).unflatten(1, (actions.shape[1], -1))
-        projected = ((actions - mu).unsqueeze(2) * lower).sum(1)
-        return self.value(states).squeeze(1) - 0.5 * projected.square().sum(1)
+        entries = entries.lerp(nn.functional.softplus(entries), self.diagonal)
+        lower = torch.mm(entries, self.placement).view(len(gap), gap.shape[1], -1)
+        projected = (gap * lower).sum(1)
+        return value.view(-1).sub((projected * projected).sum(1), alpha=0.5), lower, projected

@@ -10,8 +10,8 @@ from hpenv.arrays import Array
 
 
 class Replay:
-    def __init__(self, capacity: int) -> None:
-        self.capacity, self.added = capacity, 0
+    def __init__(self, capacity: int, device: str = "cpu") -> None:
+        self.capacity, self.device, self.added = capacity, device, 0
         self.columns: dict[str, Array] = {}
 
     def __len__(self) -> int:
@@ -27,7 +27,9 @@ class Replay:
 
     def sample(self, count: int, rng: np.random.Generator) -> dict[str, Tensor]:
         rows = rng.integers(len(self), size=count)
-        return {name: torch.from_numpy(values.take(rows, 0)) for name, values in self.columns.items()}
+        return {
+            name: torch.as_tensor(values.take(rows, 0), device=self.device) for name, values in self.columns.items()
+        }
 
     def state(self) -> dict[str, Any]:
         columns = {name: torch.from_numpy(values[: len(self)]) for name, values in self.columns.items()}

@@ -1,8 +1,8 @@
 """`hpenv benchmark`"""
 
 import os
-import re
 from argparse import Namespace
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +12,20 @@ from typing import Any
 import numpy as np
 
 from agents.learning.protocol import AGENTS, find_agent
-from experiments.commands.options import eao_lengths, folder_name, problem_arguments
+from experiments.commands.options import (
+    eao_lengths,
+    folder_name,
+    open_workers,
+    problem_arguments,
+    refuse_shared,
+    require_truth,
+)
 from experiments.console import progress_bar
-from experiments.evaluation.comparison import Comparison
+from experiments.evaluation.comparison import JOINER, Comparison
 from experiments.evaluation.methods import Method
+from experiments.evaluation.records import Record
 from experiments.evaluation.running import run_methods
-from experiments.folders import claim
+from experiments.folders import claim, safe_name
 from experiments.jobs import Workers
 from experiments.report import page
 from experiments.training import PROGRESS, Recipe, train
@@ -38,67 +46,87 @@ class _Fold:
     held_out: list[Sequence]
 
 
+@dataclass(frozen=True)
+class _Entrant:
+    agent: str
+    tracker: str
+    weights: str | None
+    label: str
+
+    @property
+    def ready_policy(self) -> str | None:
+        """What `--policy` would call this, unless it is an agent to train."""
+        ready = self.agent in BASELINES or self.agent.startswith(PRETRAINED) or self.agent.endswith(".onnx")
+        return self.agent.removeprefix(PRETRAINED) if ready else None
+
+
 def main(arguments: Namespace) -> None:
-    out, problem = arguments.out, problem_arguments(arguments)
+    out, problem, entrants = arguments.out, problem_arguments(arguments), _entrants(arguments)
+
+    def folder(entrant: _Entrant, seed: int, fold: int) -> Path:
+        run = f"seed-{seed}" + f"-fold-{fold}" * bool(arguments.folds)
+        return out / "methods" / safe_name(entrant.label) / run
+
+    def method(entrant: _Entrant, seed: int, fold: int) -> Method:
+        policy = entrant.ready_policy or str(folder(entrant, seed, fold) / "policy.onnx")
+        return Method(entrant.tracker, policy, entrant.weights)
+
+    for entrant in entrants:  # a bad agent, tracker or policy fails now, not after the training
+        if entrant.ready_policy:
+            method(entrant, 0, 0).identity()
+        elif entrant.agent not in AGENTS:
+            find_agent(entrant.agent)
+    folds, source = _folds(arguments)
+    sequences = require_truth([sequence for fold in folds for sequence in fold.held_out])
+    settings = problem | {"steps": arguments.steps, "env": arguments.env, "folds": arguments.folds}
+
+    seeds = [(entrant, seed) for entrant in entrants for seed in range(1 if entrant.ready_policy else arguments.seeds)]
+    runs = [(entrant, seed, fold) for entrant, seed in seeds if not entrant.ready_policy for fold in range(len(folds))]
+    recipes = [
+        Recipe(
+            entrant.agent,
+            arguments.steps,
+            seed,
+            arguments.env,
+            problem | {"data": folds[fold].training, "tracker": entrant.tracker, "weights": entrant.weights},
+            device=arguments.device,
+        )
+        for entrant, seed, fold in runs
+    ]
+    with open_workers(arguments) as workers:
+        claim(out, "benchmark", settings, (*page.OUTPUTS, "methods"))
+        page.withdraw(out)
+        progress = _train_all(recipes, [folder(*run) for run in runs], workers)
+        results: dict[Path, list[Record]] = {}
+        for number, fold in enumerate(folds):
+            methods = {folder(*run, number): method(*run, number) for run in seeds}
+            results |= run_methods(methods, fold.held_out, arguments.protocol, workers)
+
+    records, training = defaultdict(list), defaultdict(list)
+    for entrant, seed in seeds:
+        records[entrant.label].append([one for n in range(len(folds)) for one in results[folder(entrant, seed, n)]])
+    for (entrant, _, _), curve in zip(runs, progress, strict=True):
+        training[entrant.label].append(curve)
+    lengths = eao_lengths(arguments.vot_year, arguments.test)
+    trackers = ", ".join(dict.fromkeys(Path(entrant.tracker).name for entrant in entrants))
+    page.publish(
+        Comparison(source, sequences, arguments.protocol, records, training, lengths), out, f"Agents on {trackers}"
+    )
+
+
+def _entrants(arguments: Namespace) -> list[_Entrant]:
     names = [name for given in arguments.agents for name in (ABLATION if given == "ablation" else [given])]
     names = list(dict.fromkeys([*names, *ALWAYS]))
-    learners = [name for name in names if _ready_policy(name) is None]
-    for name in learners:
-        if name not in AGENTS:
-            find_agent(name)
-
-    def folder(name: str, seed: int, fold: int) -> Path:
-        return (
-            out
-            / "methods"
-            / re.sub(r"[^\w.+-]", "_", name)
-            / (f"seed-{seed}" + f"-fold-{fold}" * bool(arguments.folds))
-        )
-
-    def method(name: str, seed: int, fold: int) -> Method:
-        policy = _ready_policy(name) or str(folder(name, seed, fold) / "policy.onnx")
-        return Method(arguments.tracker, policy, arguments.weights)
-
-    for name in {*names} - {*learners}:
-        method(name, 0, 0).identity()  # a bad tracker or policy fails now, not after the training
-    folds, source = _folds(arguments)
-    sequences = [sequence for fold in folds for sequence in fold.held_out]
-    if bare := next((sequence for sequence in sequences if not sequence.has_truth), None):
-        raise InputError(f"{bare.annotation_path}: has only a first box, so it cannot be scored")
-    claim(
-        out,
-        "benchmark",
-        problem | {"steps": arguments.steps, "env": arguments.env, "folds": arguments.folds},
-        (*page.OUTPUTS, "methods"),
-    )
-    page.withdraw(out)
-
-    seeds = {name: range(arguments.seeds if name in learners else 1) for name in names}
-    runs = [(name, seed, fold) for name in learners for seed in seeds[name] for fold in range(len(folds))]
-    recipes = [
-        Recipe(name, arguments.steps, seed, arguments.env, problem | {"data": folds[fold].training})
-        for name, seed, fold in runs
+    if not arguments.trackers:
+        return [_Entrant(name, arguments.tracker, arguments.weights, name) for name in names]
+    trackers = [given.partition("=")[::2] for given in arguments.trackers]
+    if len({Path(tracker).name for tracker, _ in trackers}) < len(trackers):
+        raise InputError("--trackers: two of them have the same name")
+    return [
+        _Entrant(name, tracker, weights or arguments.weights, f"{Path(tracker).name}{JOINER}{name}")
+        for tracker, weights in trackers
+        for name in names
     ]
-    records: dict[str, list[list[Any]]] = {name: [[] for _ in seeds[name]] for name in names}
-    with Workers(arguments.workers) as workers:
-        progress = _train_all(recipes, [folder(*run) for run in runs], workers)
-        for number, fold in enumerate(folds):
-            methods = {folder(name, seed, number): method(name, seed, number) for name in names for seed in seeds[name]}
-            results = run_methods(methods, fold.held_out, arguments.protocol, workers)
-            for name in names:
-                for seed in seeds[name]:
-                    records[name][seed] += results[folder(name, seed, number)]
-    training = {name: [one for run, one in zip(runs, progress, strict=True) if run[0] == name] for name in learners}
-    comparison = Comparison(
-        source, sequences, arguments.protocol, records, training, eao_lengths(arguments.vot_year, arguments.test)
-    )
-    page.publish(comparison, out, f"Agents on {Path(arguments.tracker).name}")
-
-
-def _ready_policy(name: str) -> str | None:
-    """What `--policy` would call this, unless it is an agent to train."""
-    ready = name in BASELINES or name.startswith(PRETRAINED) or name.endswith(".onnx")
-    return name.removeprefix(PRETRAINED) if ready else None
 
 
 def _folds(arguments: Namespace) -> tuple[list[_Fold], str]:
@@ -108,11 +136,7 @@ def _folds(arguments: Namespace) -> tuple[list[_Fold], str]:
         raise InputError("--folds needs --data, and no --test")
     if arguments.test:
         test = open_dataset(arguments.test)
-        seen = {sequence.annotation_path.resolve() for sequence in data or []}
-        if shared := [sequence.name for sequence in test if sequence.annotation_path.resolve() in seen]:
-            raise InputError(
-                f"{arguments.test}: {shared[0]} is in --data too; leave --test out to hold out a part of --data"
-            )
+        refuse_shared(test, data or [], "--data", "; leave --test out to hold out a part of --data")
         return [_Fold(data and os.path.abspath(arguments.data), test)], folder_name(arguments.test)
     if not data:
         return [_Fold(None, generated_dataset("test"))], "Generated video"
@@ -137,7 +161,7 @@ def _train_all(recipes: list[Recipe], folders: list[Path], workers: Workers) -> 
     finished = Event()
     with progress_bar() as bar:
         tasks = [
-            bar.add_task(f"{recipe.agent}, {folder.name}", total=recipe.steps)
+            bar.add_task(f"{folder.parent.name}, {folder.name}", total=recipe.steps)
             for recipe, folder in zip(recipes, folders, strict=True)
         ]
 
@@ -152,7 +176,7 @@ def _train_all(recipes: list[Recipe], folders: list[Path], workers: Workers) -> 
         follower = Thread(target=follow, daemon=True)
         follower.start()
         try:
-            return workers.map(train, list(zip(recipes, folders, strict=True)))
+            return workers.map(train, list(zip(recipes, folders, strict=True)), on_gpu=recipes[0].device != "cpu")
         finally:
             finished.set()
             follower.join()

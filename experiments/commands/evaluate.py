@@ -9,13 +9,12 @@ from threading import Thread
 
 import numpy as np
 
-from experiments.commands.options import chosen, eao_lengths, folder_name
+from experiments.commands.options import chosen, eao_lengths, folder_name, open_workers
 from experiments.evaluation.comparison import Comparison
 from experiments.evaluation.methods import Method
 from experiments.evaluation.records import Record
 from experiments.evaluation.running import run_methods
 from experiments.folders import claim
-from experiments.jobs import Workers
 from experiments.report import page
 from hpenv.data import Sequence, open_dataset
 from hpenv.data.annotations import format_row
@@ -33,7 +32,7 @@ def main(arguments: Namespace) -> None:
     claim(out, "evaluate", settings, (*page.OUTPUTS, "boxes", "records", ARCHIVE), set_aside=True)
     page.withdraw(out)
     (out / ARCHIVE).unlink(missing_ok=True)
-    with Workers(arguments.workers) as workers:
+    with open_workers(arguments) as workers:
         if min(workers.count, len(sequences)) > 1:  # this process only waits, so it can load the slow library
             Thread(target=import_module, args=["matplotlib.backends.backend_pdf"]).start()
         records = run_methods({out: method}, sequences, protocol, workers)[out]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from experiments.commands.options import chosen, folder_name
+from experiments.commands.options import chosen, folder_name, require_truth
 from experiments.evaluation.comparison import Comparison
 from experiments.evaluation.records import Record, Run
 from experiments.evaluation.starts import first_frame
@@ -40,10 +40,7 @@ class _NoFrames:
 
 def main(arguments: Namespace) -> None:
     everything = _truth(arguments.truth)
-    sequences = chosen(everything, arguments.sequences)
-    for sequence in sequences:
-        if not sequence.has_truth:
-            raise InputError(f"{sequence.annotation_path}: has only a first box, so it cannot be scored")
+    sequences = require_truth(chosen(everything, arguments.sequences))
     names = [folder_name(path.parent if path.name == "boxes" else path) for path in arguments.results]
     labels = names if len(set(names)) == len(names) else list(map(str, arguments.results))
     records = {

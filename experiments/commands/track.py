@@ -17,6 +17,7 @@ import numpy as np
 
 from baselines import opencv
 from experiments.console import progress_bar
+from experiments.video_files import video_writer
 from hpenv import load_tracker
 from hpenv.arrays import Array
 from hpenv.data.annotations import format_row
@@ -26,7 +27,6 @@ from hpenv.errors import InputError
 from hpenv.files import replacing
 from hpenv.inputs import as_boxes
 
-CODECS = {".mp4": "mp4v", ".webm": "VP90", ".avi": "MJPG"}
 READ_AHEAD = 4
 
 
@@ -51,7 +51,7 @@ def main(arguments: Namespace) -> None:
             for path in paths
         ]
         rate = source.rate if isinstance(source, VideoFile) else USUAL_RATE
-        video = arguments.render and _open_video(stack, arguments.render, first, rate)
+        video = arguments.render and stack.enter_context(video_writer(arguments.render, first.shape[1::-1], rate))
         files = [stack.enter_context(path.open("w")) for path in unfinished]
         for file in notes:
             file.write("confidence,lost\n")
@@ -64,7 +64,7 @@ def main(arguments: Namespace) -> None:
                 if video:
                     draw_box(frame, box, LOST if lost[target] else TRACKED)
             if video:
-                video.write(frame)
+                video(frame)
     for written, path in zip(unfinished, paths, strict=True):
         written.replace(path)
     print("Boxes:", *paths)
@@ -122,16 +122,3 @@ def _check_outputs(paths: list[Path], source: Path) -> None:
         if path.resolve() in taken or path.is_dir():
             raise InputError(f"{path}: is a folder, the input or another output; name a new file")
         taken.add(path.resolve())
-
-
-def _open_video(stack: ExitStack, path: Path, frame: Array, rate: float) -> cv2.VideoWriter:
-    if path.suffix.lower() not in CODECS:
-        raise InputError(f"{path}: --render takes a name that ends in {', '.join(CODECS)}")
-    partial = stack.enter_context(replacing(path))
-    video = cv2.VideoWriter(
-        str(partial.resolve()), cv2.VideoWriter.fourcc(*CODECS[path.suffix.lower()]), rate, frame.shape[1::-1]
-    )
-    if not video.isOpened():
-        raise InputError(f"{path}: cannot be written")
-    stack.callback(video.release)
-    return video

@@ -9,8 +9,9 @@ from experiments.training import Recipe, parse_setting, train
 
 def main(arguments: Namespace) -> None:
     settings = dict(map(parse_setting, arguments.set))
+    problem = problem_arguments(arguments)
     recipe = Recipe(
-        arguments.agent, arguments.steps, arguments.seed, arguments.env, problem_arguments(arguments), settings
+        arguments.agent, arguments.steps, arguments.seed, arguments.env, problem, settings, arguments.device
     )
     bar = progress_bar()
     task = bar.add_task(arguments.agent, total=arguments.steps)

@@ -7,10 +7,9 @@ from functools import lru_cache
 import numpy as np
 
 from baselines.tuning import RUNGS, score_on_clip, search
-from experiments.commands.options import problem_arguments
+from experiments.commands.options import open_workers, problem_arguments
 from experiments.console import print_table, progress_bar
 from experiments.folders import claim
-from experiments.jobs import Workers
 from experiments.policy_files import write_fixed_policy
 from hpenv.arrays import Array
 from hpenv.envs.problem import Problem
@@ -37,7 +36,7 @@ def main(arguments: Namespace) -> None:
     # The search is seeded, so a resumed one asks again for the scores that it saved.
     known = read_json(out / "trials.json") if (out / "trials.json").exists() else {}
 
-    with Workers(arguments.workers) as workers, progress_bar() as bar:
+    with open_workers(arguments) as workers, progress_bar() as bar:
         task = bar.add_task("clips played", total=arguments.trials * arguments.clips * (2 * RUNGS + 1) // 3**RUNGS)
 
         def scorer(actions: Array, clips: range) -> Array:

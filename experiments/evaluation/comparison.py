@@ -14,6 +14,7 @@ from hpenv.data import Sequence, otb
 
 FORMAT = 1
 OPPONENTS = ("default", "tuned")
+JOINER = " + "  # between a tracker and its policy
 _PUBLISHED_SIZES = {"GOT-10k_Val": 180, "GOT-10k_Test": 180, "GOT-10k_Train": 9335}
 
 
@@ -26,6 +27,7 @@ class Comparison:
     training: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # method, seed: its progress
     eao_lengths: tuple[int, int] = vot.EAO_LENGTHS[2018]
     left_out: int = 0  # sequences of the folder that were not asked for
+    reference: str | None = None  # what methods are measured against where there is no default; else the best
 
     @cached_property
     def scored(self) -> dict[str, list[list[Scored]]]:
@@ -92,12 +94,14 @@ class Comparison:
         ):
             return methods  # one video gives no interval
         resampled = {name: self._resampled(name) for name in methods}
-        opponents = [name for name in OPPONENTS if name in methods] or [
-            max(methods, key=lambda name: methods[name][self.measure])
-        ]
+        best = max(methods, key=lambda name: methods[name][self.measure])
         for name, figures in methods.items():
             figures[f"{self.measure}_interval"], figures["versus"] = intervals.interval(resampled[name]), {}
-            for opponent in (other for other in opponents if other != name and name != "default"):
+            *tracker, policy = name.split(JOINER)
+            own = [other for kind in OPPONENTS if (other := JOINER.join([*tracker, kind])) in methods]
+            for opponent in (
+                other for other in own or [self.reference or best] if other != name and policy != "default"
+            ):
                 difference = figures[self.measure] - methods[opponent][self.measure]
                 bounds = intervals.interval(resampled[name] - resampled[opponent])
                 figures["versus"][opponent] = {

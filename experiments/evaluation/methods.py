@@ -62,7 +62,7 @@ class Method:
         package = Path(hpenv.__file__).parent
         files = [
             package / "steering.py",
-            *sorted((package / "trackers").glob("*.py")),
+            *sorted((package / "trackers").rglob("*.py")),
             Path(inspect.getfile(type(tracker))),
         ]
         if self.weights and Path(self.weights).exists():

@@ -18,7 +18,7 @@ def run_methods(
     methods: dict[Path, Method], sequences: list[Sequence], protocol: str, workers: Workers
 ) -> dict[Path, list[Record]]:
     """Each method writes under its own folder. A bad sequence stops the report, but not the other sequences."""
-    if protocol in ("tre", "vot"):
+    if protocol in ("quarters", "tre", "vot"):
         for sequence in sequences:
             if not sequence.has_truth:
                 raise InputError(

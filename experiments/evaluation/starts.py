@@ -16,6 +16,9 @@ def starts(sequence: Sequence, protocol: str, extent: Array) -> list[tuple[int, 
     first = first_frame(sequence)
     if protocol == "tre":
         return [(start, sequence.boxes[start]) for start in tre_starts(sequence)]
+    if protocol == "quarters":
+        usable = np.flatnonzero(sequence.present)
+        return [(start, sequence.boxes[start]) for start in np.unique(usable[np.arange(4) * len(usable) // 4]).tolist()]
     if protocol == "sre":
         return [(first, box) for box in sre_boxes(sequence.boxes[first], extent)]
     return [(first, sequence.boxes[first])]

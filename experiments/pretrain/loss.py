@@ -21,7 +21,7 @@ GUESSES = 2
 
 def _cut(features: Tensor, offset: Array, zoom: Array) -> Tensor:
     """(..., C, CELLS, CELLS) features to (..., C, TAPS, TAPS)."""
-    matrix = torch.from_numpy(sampling_matrix(offset, zoom))
+    matrix = torch.from_numpy(sampling_matrix(offset, zoom)).to(features.device)
     columns = torch.einsum("...cyx,...jx->...cyj", features, matrix[..., 0, :, :])
     return torch.einsum("...iy,...cyj->...cij", matrix[..., 1, :, :], columns)
 
@@ -50,9 +50,9 @@ class MatchingLoss(nn.Module):
     def forward(self, features: Tensor, offset: Array, size: Array) -> dict[str, Tensor]:
         spectra = torch.fft.rfft2(features)
         search = spectra.flatten(-2).permute(0, 3, 2, 1).contiguous()
-        mask, distances = _mask(size), _squared_distances(offset)
+        mask, distances = _mask(size).to(features.device), _squared_distances(offset).to(features.device)
         labels = functional.softmax(-2 * distances, -1).unsqueeze(1)
-        others = 1 - torch.eye(features.shape[1])
+        others = 1 - torch.eye(features.shape[1], device=features.device)
 
         def respond(kernels: Tensor) -> Tensor:
             """(groups, kernel's view, searched view, position)"""
@@ -75,7 +75,7 @@ class MatchingLoss(nn.Module):
 
 def size_loss(features: Tensor, offset: Array, size: Array) -> Tensor:
     """The template must match the next view best at its true size."""
-    template = _cut(features, offset, np.ones_like(offset)) * _mask(size)
+    template = _cut(features, offset, np.ones_like(offset)) * _mask(size).to(features.device)
     ratio = np.sqrt((size / np.roll(size, 1, axis=1)).prod(-1, keepdims=True)).repeat(2, -1)
     candidates = _cut(features.unsqueeze(2), offset[:, :, None], ratio[:, :, None] * np.exp(SIZE_ERRORS))
     scores = (candidates * template.roll(1, 1).unsqueeze(2)).sum((-3, -2, -1))
@@ -90,7 +90,7 @@ def box_loss(head: BoxHead, features: Tensor, offset: Array, size: Array, rng: n
     offset, size = offset + 0.06 * looseness[..., :2] * size, size * np.exp(0.14 * looseness[..., 2:])
     cuts = _cut(features, offset, size / BOX_TAPS)
     # A tracker's reference is a running mean.
-    share = torch.from_numpy(rng.uniform(-0.5, 0.5, (groups, views, 1, 1, 1)).clip(0)).float()
+    share = torch.from_numpy(rng.uniform(-0.5, 0.5, (groups, views, 1, 1, 1)).clip(0)).to(features)
     reference = torch.stack([cuts.roll(1 + i, 1).lerp(cuts.roll(3, 1), share) for i in range(GUESSES)], 2)
 
     shape = (groups, views, GUESSES)
@@ -101,5 +101,5 @@ def box_loss(head: BoxHead, features: Tensor, offset: Array, size: Array, rng: n
     guess = _cut(features.unsqueeze(2), offset[:, :, None] - errors[..., :2] * guessed_size, guessed_size / BOX_TAPS)
 
     predicted, log_scale = head(*(cut.flatten(0, 2).permute(0, 2, 3, 1) for cut in (reference, guess)))
-    miss = (predicted - torch.from_numpy(errors).float().flatten(0, 2)).abs()
+    miss = (predicted - torch.from_numpy(errors).to(features).flatten(0, 2)).abs()
     return (miss * torch.exp(-log_scale) + log_scale).mean()

@@ -37,12 +37,13 @@ class Batches(Dataset[tuple[Array, Array]]):
 class Trainer(nn.Module):
     """The network, its loss and its optimisers."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, device: str = "cpu") -> None:
         super().__init__()
         torch.manual_seed(seed)
         self.network = Embedding().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.head = BoxHead()
         self.matching = MatchingLoss()
+        self.to(device)
         self.kernels = [weight for weight in self.parameters() if weight.ndim == 4]
         self.adam = torch.optim.Adam([weight for weight in self.parameters() if weight.ndim < 4])
         self.momenta = nn.ParameterList(nn.Parameter(torch.zeros_like(k), False) for k in self.kernels)
@@ -53,7 +54,12 @@ class Trainer(nn.Module):
         loader = DataLoader(batches, batch_size=None, sampler=range(first, steps), num_workers=1)
         for step, (views, boxes) in enumerate(loader, first):
             schedule = min((step + 1) / WARM_UP_STEPS, 1 - step / steps)
-            yield self._step(views, boxes.numpy(), schedule, np.random.default_rng([batches.seed, step, 1]))
+            yield self._step(
+                views.to(self.kernels[0].device),
+                boxes.numpy(),
+                schedule,
+                np.random.default_rng([batches.seed, step, 1]),
+            )
 
     def _step(self, views: Tensor, boxes: Array, schedule: float, rng: np.random.Generator) -> dict[str, float]:
         features = self.network(views.flatten(0, 1).permute(0, 3, 1, 2).float())

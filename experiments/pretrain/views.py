@@ -1,5 +1,6 @@
 """Training examples: several augmented views of one object, real or cut from a photo."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +11,8 @@ import numpy as np
 
 from hpenv.arrays import Array
 from hpenv.data import Sequence
-from hpenv.data.frames import read_image
+from hpenv.data.frames import IMAGE_SUFFIXES, named_like, read_image
+from hpenv.errors import InputError
 from hpenv.trackers.cells import CROP_PIXELS
 from hpenv.trackers.embedded import TEMPLATE_PIXELS
 from hpenv.trackers.geometry import centres, crop, template_side
@@ -52,6 +54,14 @@ def collect_tracks(sequences: list[Sequence]) -> list[list[Cutout]]:
     return tracks
 
 
+def photo_paths(folder: Path | None) -> list[Path]:
+    if folder is None:
+        return []
+    if not (names := named_like(os.listdir(folder), IMAGE_SUFFIXES)):
+        raise InputError(f"{folder}: holds no images")
+    return [folder / name for name in names]
+
+
 def collect_photos(paths: Iterable[Path]) -> list[Array]:
     photos = []
     for path in list(paths)[:MOST_PHOTOS]:
@@ -71,10 +81,10 @@ class ViewMaker:
     def __init__(self, tracks: list[list[Cutout]], photos: list[Array], rng: np.random.Generator) -> None:
         self.tracks, self.photos, self.rng = tracks, photos, rng
 
-    def group(self) -> tuple[Array, Array]:
+    def group(self, count: int = VIEWS) -> tuple[Array, Array]:
         rng = self.rng
-        real = rng.random() < 0.5
-        cutouts = self._real_frames() if real else [self._any_region()] * VIEWS
+        real = rng.random() < 0.5 and bool(self.tracks)
+        cutouts = self._real_frames(count) if real else [self._any_region()] * count
         pasted = rng.random() < (0.2 if real else 0.75)
         background = self._any_region()
         rivals = [self._look_alike(cutouts[0], real) for _ in range(rng.choice(4, p=[0.4, 0.25, 0.2, 0.15]))]
@@ -103,15 +113,15 @@ class ViewMaker:
             boxes.append([*offset, *size])
         return self._reorient(self._film(views), np.array(boxes, np.float32))
 
-    def _real_frames(self) -> list[Cutout]:
+    def _real_frames(self, count: int = VIEWS) -> list[Cutout]:
         track = self.tracks[self.rng.integers(len(self.tracks))]
         span = min(len(track), int(self.rng.choice([12, 30, 80])))
         first = self.rng.integers(len(track) - span + 1)
-        return [track[first + index] for index in self.rng.integers(span, size=VIEWS)]
+        return [track[first + index] for index in self.rng.integers(span, size=count)]
 
     def _any_region(self) -> Cutout:
         rng = self.rng
-        if self.photos and rng.random() < 0.9:
+        if self.photos and (rng.random() < 0.9 or not self.tracks):
             return self._region(self.photos[rng.integers(len(self.photos))])
         return self._region(self._real_frames()[0].image)
 

@@ -1,25 +1,44 @@
 """Writing a comparison out: the terminal's table, the report and summary.json."""
 
 import warnings
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
 from experiments.console import print_table
-from experiments.evaluation.comparison import Comparison
+from experiments.evaluation.comparison import FORMAT, Comparison
 from experiments.report import figures, tables
-from experiments.report.plots import write_pdf
+from experiments.report.plots import Plot, write_pdf
 from hpenv.data import otb
 from hpenv.files import write_json, write_text
 
 OUTPUTS = ("summary.json", "report.html", "plots", "tables")
 PROTOCOLS = {
     "ope": "one pass from the first box",
+    "quarters": "four starts a sequence: the first frame and each later quarter",
     "tre": "temporal robustness, 20 starts a sequence",
     "sre": "spatial robustness, 12 perturbed first boxes",
     "vot": "VOT, restarted after each failure",
     "got10k": "GOT-10k, frames pooled",
 }
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
+)
+
+
+@dataclass
+class Section:
+    """A part of a report that is more than one comparison."""
+
+    name: str
+    title: str
+    note: str
+    table: tables.Table
+    figures: dict[str, Any]
+    plots: list[Plot] = field(default_factory=list)
+    verdicts: list[str] = field(default_factory=list)
 
 
 def withdraw(out: Path) -> None:
@@ -52,21 +71,9 @@ def publish(comparison: Comparison, out: Path, title: str) -> None:
         "policies": figures.behaviour_plots(comparison),
         "attributes": figures.group_plots(comparison),
     }
-    for name, table in found.items():
-        write_text(out / "tables" / f"{name}.csv", table.as_csv())
-        write_text(out / "tables" / f"{name}.tex", table.as_latex())
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the PDF's font lacks
-        for name, plots in ({name: [plot] for name, plot in headline.items()} | sections).items():
-            if plots:
-                write_pdf(out / "plots" / f"{name}.pdf", plots)
-
+    _write_parts(out, found, {name: [plot] for name, plot in headline.items()} | sections)
     verdicts = tables.verdicts(comparison)
-    loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True).get_template(
-        "report.html"
-    )
-    page = template.render(
+    page = _TEMPLATES.get_template("report.html").render(
         title=title,
         comparison=comparison,
         protocol=PROTOCOLS[comparison.protocol],
@@ -82,3 +89,26 @@ def publish(comparison: Comparison, out: Path, title: str) -> None:
     write_json(out / "summary.json", comparison.summary())
     print_table(found["ranking"].header, found["ranking"].rows)
     print(*verdicts, f"{comparison.coverage}. Report: {out / 'report.html'}", sep="\n")
+
+
+def publish_sections(sections: list[Section], out: Path, title: str, about: str) -> None:
+    _write_parts(out, {one.name: one.table for one in sections}, {one.name: one.plots for one in sections})
+    page = _TEMPLATES.get_template("sections.html").render(title=title, about=about, sections=sections)
+    write_text(out / "report.html", page)
+    write_json(out / "summary.json", {"format": FORMAT} | {one.name: one.figures for one in sections})
+    for section in sections:
+        print(f"\n{section.title}")
+        print_table(section.table.header, section.table.rows)
+        print(*section.verdicts, sep="\n")
+    print(f"Report: {out / 'report.html'}")
+
+
+def _write_parts(out: Path, found: dict[str, tables.Table], drawn: dict[str, list[Plot]]) -> None:
+    for name, table in found.items():
+        write_text(out / "tables" / f"{name}.csv", table.as_csv())
+        write_text(out / "tables" / f"{name}.tex", table.as_latex())
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the PDF's font lacks
+        for name, plots in drawn.items():
+            if plots:
+                write_pdf(out / "plots" / f"{name}.pdf", plots)

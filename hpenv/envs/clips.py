@@ -37,6 +37,10 @@ class PlainClip:
             self._block = first, frames = self._cache.block(self.sequence, row, self.shrink)
         return frames[row - first]
 
+    def through(self, rows: Array) -> "PlainClip":
+        """The same sequence through other rows."""
+        return PlainClip(self.sequence, rows, self.shrink, self._cache)
+
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_block": (0, np.empty(0))}  # a copy maps the frames again
 

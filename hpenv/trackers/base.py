@@ -1,8 +1,10 @@
 """The protocol that every tracker follows, ours and users'."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
+
+import numpy as np
 
 from hpenv.arrays import Array
 
@@ -63,3 +65,11 @@ def with_rows(state: State, rows: Rows, new: State) -> State:
     for name, values in arrays.items():
         values[rows] = new[name]
     return arrays
+
+
+def where(wanted: Array, arrays: State, compute: Callable[[Rows], State]) -> State:
+    """`arrays`, with the wanted rows replaced by what `compute` makes for them alone."""
+    rows = np.flatnonzero(wanted)
+    if len(rows) == len(wanted):
+        return arrays | compute(slice(None))
+    return arrays | with_rows(arrays, rows, compute(rows)) if len(rows) else arrays

@@ -1,13 +1,13 @@
 """`dcf`: a discriminative correlation filter on the embedded network, with a head that fits the box."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from hpenv.arrays import Array
 from hpenv.trackers import colour, recovery
-from hpenv.trackers.base import MAP_SIDE, Look, Rows, State, five, take, with_rows
+from hpenv.trackers.base import MAP_SIDE, Look, State, five, take, where
 from hpenv.trackers.cells import BOX_TAPS, CELLS, TAP_OFFSETS, TAPS, TEMPLATE_CELLS
 from hpenv.trackers.embedded import FILES, SEARCH_GRID, TEMPLATE_PIXELS, Embedded, cut, open_part, template_weights
 from hpenv.trackers.fourier import Grid, correlate, weighted_patches
@@ -124,7 +124,7 @@ class Dcf:
         extent = state["box"][:, 2:] / cell
         fit = {"shift": state["shift"], "growth": np.zeros_like(extent), "settled": state["settled"]}
         asked = found & (due | ~(calm & state["settled"]))
-        fit = _where(
+        fit = where(
             asked,
             fit,
             lambda rows: self._fit(state["reference"][rows], look["features"][rows], peak[rows], extent[rows]),
@@ -142,7 +142,7 @@ class Dcf:
         )  # a lesson needs the whole region
         state = state | fit | recovery.update(state, boxes, height, found, look["extent"])
         state |= {"box": boxes, "confidence": np.maximum(height, 0), "age": age, "margin": margin}
-        return _where(
+        return where(
             due,
             state,
             lambda rows: _learned(take(state, rows), take(look, rows), offset[rows], (template_rate * trust)[rows]),
@@ -161,14 +161,6 @@ class Dcf:
             "growth": growth,
             "settled": np.abs(growth).max(1) < SETTLED_WITHIN,
         }
-
-
-def _where(wanted: Array, arrays: State, compute: Callable[[Rows], State]) -> State:
-    """`arrays`, with the wanted rows replaced by what `compute` makes for them alone."""
-    rows = np.flatnonzero(wanted)
-    if len(rows) == len(wanted):
-        return arrays | compute(slice(None))
-    return arrays | with_rows(arrays, rows, compute(rows)) if len(rows) else arrays
 
 
 def _learned(state: State, look: Look, offset: Array, rate: Array) -> State:

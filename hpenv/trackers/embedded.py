@@ -68,10 +68,11 @@ class Embedded:
         for (x, y), same in groupby(margins):
             rows = slice(first, first := first + len(list(same)))
             seen = crops[rows, y * STRIDE : CROP_PIXELS - y * STRIDE, x * STRIDE : CROP_PIXELS - x * STRIDE]
-            features[rows, y : CELLS - y, x : CELLS - x] = self.session.run(
-                None, {"crops": np.ascontiguousarray(seen)}
-            )[0]
+            features[rows, y : CELLS - y, x : CELLS - x] = self.features(np.ascontiguousarray(seen))
         return features, cell, crops
+
+    def features(self, crops: Array) -> Array:
+        return self.session.run(None, {"crops": crops})[0]
 
 
 def cut(features: Array, offset: Array, zoom: Array) -> Array:

@@ -37,16 +37,16 @@ def mean_colour(frame: Array) -> tuple[float, ...]:
     return tuple(cv2.mean(cv2.resize(frame, (16, 16), interpolation=cv2.INTER_NEAREST)))
 
 
-def crop(frame: Array, centre: Array, side: float, pixels: int) -> Array:
-    """Resample a square of the frame to `pixels` a side. Outside the frame is its mean colour."""
+def crop(frame: Array, centre: Array, side: float, pixels: int, aspect: float = 1.0) -> Array:
+    """Resample a region, `aspect` times as high as wide, to a square. Outside the frame is its mean colour."""
     step = side / pixels
     x, y = centre.tolist()
-    left, top = x - side / 2 + (step - 1) / 2, y - side / 2 + (step - 1) / 2
+    left, top = x - side / 2 + (step - 1) / 2, y - side * aspect / 2 + (step * aspect - 1) / 2
     height, width = frame.shape[:2]
-    inside = left >= 0 and top >= 0 and left + side < width - 1 and top + side < height - 1
+    inside = left >= 0 and top >= 0 and left + side < width - 1 and top + side * aspect < height - 1
     return cv2.warpAffine(
         frame,
-        np.array([[step, 0, left], [0, step, top]]),
+        np.array([[step, 0, left], [0, step * aspect, top]]),
         (pixels, pixels),
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         borderValue=(0, 0, 0) if inside else mean_colour(frame),

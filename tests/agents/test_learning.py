@@ -8,6 +8,7 @@ import hpenv
 from agents.learning.protocol import find_agent
 from agents.learning.trunk import HeatMapShape
 from agents.naf.agent import NAF
+from agents.naf.gradient import ByAutograd, ByHand
 from agents.naf.networks import QFunction
 from tests.footage import moving_patch, write_boxes, write_frames
 
@@ -80,6 +81,14 @@ def test_q_is_v_less_a_quadratic_form_and_cannot_overflow():
     assert q(states * 1e5, actions, mu).isfinite().all()
 
 
+@pytest.mark.parametrize("frozen", [False, True])
+def test_the_gradient_by_hand_is_autograds(frozen):
+    torch.manual_seed(0)
+    q, states, actions, targets = QFunction("fast", 9, 5), torch.randn(16, 9), torch.randn(16, 5), torch.randn(16)
+    batch = states, actions, targets, torch.randn(16, 5) if frozen else None
+    torch.testing.assert_close(ByHand(q)(*batch), ByAutograd(q)(*batch))
+
+
 def test_only_a_failure_stops_the_bootstrap():
     agent = NAF(tracking(clip_length=2, patience=None), 10_000, 0)
     agent.learn(8)
@@ -93,7 +102,7 @@ def test_only_a_failure_stops_the_bootstrap():
     expected = (
         (agent.q(batch["states"], batch["actions"], agent.q.mu(batch["states"])) - batch["rewards"]).square().mean()
     )
-    assert agent.update(batch, frozen=False)[0][0] == pytest.approx(expected.item())
+    assert agent.update(batch, frozen=False)[0] == pytest.approx(expected.item())
 
 
 def test_the_trunk_measures_peak_distance_and_rival():

@@ -17,7 +17,7 @@ from tests.footage import follow, moving_patch, scene, write_boxes, write_frames
 
 IDS = ["SiamHP-v0", "SiamHP-Live-v0"]
 every_id = pytest.mark.parametrize("env_id", IDS)
-every_tracker = pytest.mark.parametrize("tracker", ["siam", "dcf"])
+every_tracker = pytest.mark.parametrize("tracker", ["siam", "dcf", "roam++"])
 
 
 def play(env, action=None, **reset):

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from agents.learning.common import read_checkpoint
+from agents.learning.common import restore_checkpoint
 from agents.learning.protocol import find_agent
 from experiments.evaluation.records import read_record
 from experiments.folders import claim
@@ -31,7 +31,7 @@ def test_a_checkpoint_gives_its_policy_and_learns_on(name):
 def test_a_damaged_checkpoint_is_named(tmp_path):
     (tmp_path / "half.pt").write_bytes((STORED / "naf" / "checkpoint.pt").read_bytes()[:999])
     with pytest.raises(InputError, match=r"half\.pt: not a readable checkpoint"):
-        read_checkpoint(tmp_path / "half.pt")
+        restore_checkpoint(tmp_path / "half.pt", dict)
 
 
 def test_a_record_holds_what_its_summary_says():

@@ -18,7 +18,7 @@ from hpenv.trackers.geometry import centres, iou
 from tests.footage import follow, moving_patch, scene
 
 
-@pytest.fixture(scope="module", params=["siam", "dcf"])
+@pytest.fixture(scope="module", params=["siam", "dcf", "roam", "roam++"])
 def tracker(request):
     return load_tracker(request.param, "default")
 

@@ -1,10 +1,9 @@
-"""What `hpenv speed` times. A workload is prepared once, then each call does one round."""
+"""Single steps. A workload is prepared once, then each call does one round."""
 
 import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,40 +14,42 @@ import numpy as np
 from agents.learning.protocol import find_agent
 from baselines.opencv import OpenCVTracker
 from experiments.evaluation.starts import first_frame
+from experiments.speed.inputs import Clip, first_frames, resized
 from hpenv import load_tracker
-from hpenv.arrays import Array
 from hpenv.data import Sequence
 from hpenv.policies import POLICIES
 from hpenv.steering import LIVE_ID, PAPER_ID
+from hpenv.trackers.cells import CROP_PIXELS
+from hpenv.trackers.embedded import Embedded
 
 PEER = "cv2.TrackerNano"
-CLIPS, CLIP_FRAMES = 12, 20
+CLIPS, CLIP_FRAMES = 12, 22  # the twenty that are timed hold a whole number of each tracker's updates
 
 Round = Callable[[], tuple[int, float | None]]
 """Returns the steps it took, and the seconds that count if not all do."""
-Clip = tuple[list[Array], Array]
 
 
-def workloads(sequences: list[Sequence], nano: str | None) -> dict[str, Callable[[], Round]]:
+def step_workloads(sequences: list[Sequence], nano: str | None) -> dict[str, Callable[[], Round]]:
     sequences = sequences[:: max(len(sequences) // CLIPS, 1)][:CLIPS]
-    clips = [
-        (list(islice(one.frames(first_frame(one)), CLIP_FRAMES)), one.boxes[first_frame(one)]) for one in sequences
-    ]
+    clips = [first_frames(sequence, CLIP_FRAMES) for sequence in sequences]
     found: dict[str, Callable[[], Round]] = {}
     if nano:
         found[PEER] = lambda: _updates(OpenCVTracker("opencv-nano", nano), clips)
         found["nano update"] = lambda: _updates(load_tracker("nano", "default", nano), clips)
-    for tracker in ("siam", "dcf"):
+    if hasattr(cv2, "TrackerCSRT"):
+        found["cv2.TrackerCSRT"] = lambda: _updates(OpenCVTracker("opencv-csrt"), clips)
+    found["the embedded network alone"] = _network
+    for tracker in ("siam", "dcf", "roam", "roam++"):
         found[f"{tracker} update"] = partial(_deployed, clips, tracker, "default")
         for policy in sorted((POLICIES / tracker).glob("*.onnx")):
             found[f"{tracker} update, {policy.stem} policy"] = partial(_deployed, clips, tracker, policy.stem)
     found["dcf update, fp32"] = partial(_deployed, clips, "dcf", "default", "fp32")
-    found["dcf update, 480p"] = lambda: _deployed(_resized(clips[:3], 854, 480), "dcf", "default")
-    found["dcf update, 4K"] = lambda: _deployed(_resized(clips[:3], 3840, 2160), "dcf", "default")
+    found["dcf update, 480p"] = lambda: _deployed([resized(clip, (854, 480)) for clip in clips[:3]], "dcf", "default")
+    found["dcf update, 4K"] = lambda: _deployed([resized(clip, (3840, 2160)) for clip in clips[:3]], "dcf", "default")
     found["siamfc update (the paper's size)"] = partial(_paper_size, clips)
     for env_id, tracker in ((PAPER_ID, "siam"), (LIVE_ID, "siam"), (PAPER_ID, "dcf")):
         found[f"env.step, {env_id}, {tracker}"] = partial(_single_env, sequences, env_id, tracker)
-    for count, threads in ((16, 1), (16, 2), (256, 2)):
+    for count, threads in ((1, 1), (4, 2), (16, 1), (16, 2), (64, 2), (256, 2)):
         found[f"envs.step, {count} on {threads} thread{'s' * (threads > 1)}"] = partial(
             _vector_env, sequences, count, threads
         )
@@ -60,8 +61,8 @@ def workloads(sequences: list[Sequence], nano: str | None) -> dict[str, Callable
 def _updates(tracker: Any, clips: list[Clip]) -> Round:
     def one_round() -> tuple[int, float]:
         seconds = 0.0
-        for frames, box in clips:
-            tracker.init(frames[0], box)
+        for frames, boxes in clips:
+            tracker.init(frames[0], boxes[0])
             tracker.update(frames[1])  # OpenCV builds its network on the first
             began = time.perf_counter()
             for frame in frames[2:]:
@@ -72,18 +73,13 @@ def _updates(tracker: Any, clips: list[Clip]) -> Round:
     return one_round
 
 
+def _network() -> Round:
+    network, crops = Embedded(None, 1), np.zeros((1, CROP_PIXELS, CROP_PIXELS, 4), np.uint8)
+    return lambda: (sum(len(network.features(crops)) for _ in range(200)), None)
+
+
 def _deployed(clips: list[Clip], tracker: str, policy: str, weights: str | None = None) -> Round:
     return _updates(load_tracker(tracker, policy, weights), clips)
-
-
-def _resized(clips: list[Clip], width: int, height: int) -> list[Clip]:
-    return [
-        (
-            [cv2.resize(frame, (width, height)) for frame in frames],
-            box * np.tile(np.array([width, height]) / frames[0].shape[1::-1], 2),
-        )
-        for frames, box in clips
-    ]
 
 
 def _paper_size(clips: list[Clip]) -> Round:

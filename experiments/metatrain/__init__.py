@@ -1,0 +1,1 @@
+"""Meta-training of ROAM's initial weights, first rates and optimizers."""

@@ -1,0 +1,1 @@
+"""What `hpenv speed` times: single steps in this process, and whole jobs in their own."""

@@ -1,0 +1,211 @@
+"""`roam`, `roam++` and the SGD baselines."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+
+from hpenv.arrays import Array
+from hpenv.trackers import recovery
+from hpenv.trackers.base import MAP_SIDE, Look, State, five, take, where
+from hpenv.trackers.geometry import centres
+from hpenv.trackers.roam.learner import Learner, Progress, descend
+from hpenv.trackers.roam.model import Loss, Regression, Response, decode
+from hpenv.trackers.roam.samples import HORIZON, SAMPLES, first_samples
+from hpenv.trackers.roam.weights import load_weights
+from hpenv.trackers.search import EXPONENTS, MIDDLE, bounded_boxes, choose_scale, frame_extents, locate, windowed
+
+UPDATE_EVERY = 5  # frames
+KEEP_EVERY = 2  # frames
+MAP_RANGE = 1.5  # a response aims at 1 but can pass it, and clipping would tie the scales
+CLEAR_PEAK = 0.7  # under it, the regressed size counts for less
+SGD_RATES = {
+    2: 2e-4,
+    4: 2e-4,
+    8: 2e-4,
+    16: 2e-4,
+    32: 2e-4,
+}  # by steps: `hpenv supplement` chose them on validation video
+
+
+class Roam:
+    """The response at three scales, and the paper's smoothed choice among them.
+
+    The template rate is the update's strength: the mean since the last update multiplies the optimizer's
+    rates. Learning from a frame happens in the next frame's look, so that trying out commits stays cheap.
+    """
+
+    hyperparameters = five((1.01, 1.08, 1.04), (0.9, 1.0, 0.98), (0.1, 1.0, 0.5), (0.0, 0.5, 0.2), (0.0, 2.0, 1.0))
+    branches: tuple[str, ...] = ("response",)
+
+    def __init__(self, weights: str | Path | None = None, threads: int = 1) -> None:
+        learners, self.backbone, self.weights_hash = load_weights(weights, threads)
+        self.learners: dict[str, Learner] = {name: learners[name] for name in self.branches}  # type: ignore[misc]
+        self.template_pixels = self.backbone.sizes.template_pixels
+        self.pitch = self.backbone.sizes.reach / MIDDLE
+
+    @torch.no_grad()
+    def start(self, frames: Sequence[Array], boxes: Array) -> State:
+        state = _stacked(self._started(frame, box) for frame, box in zip(frames, boxes, strict=True))
+        counters = {
+            "age": np.zeros(len(boxes), int),
+            "strength": np.zeros(len(boxes)),
+            "keep": np.zeros(len(boxes), bool),
+        }
+        return state | counters | recovery.start(boxes) | {"box": boxes, "first_size": boxes[:, 2:]}
+
+    def _started(self, frame: Array, box: Array) -> State:
+        samples = first_samples(self.backbone, frame, box)
+        plain = len(samples.boxes) // 2
+        row = {"features": samples.features[plain].numpy(), "label": samples.boxes[plain].numpy()}
+        row |= {f"kept_{name}": values[None].repeat(SAMPLES, 0) for name, values in row.items()}
+        for name, learner in self.learners.items():
+            row |= _arrays(name, learner.begin(learner.branch.loss(*samples)))
+        return row
+
+    @torch.no_grad()
+    def look(self, state: State, frames: Sequence[Array], scale_step: Array) -> Look:
+        model = {name: state[name] for name in state if name.startswith(("kept_", *self.branches))}
+        model = where(state["keep"], model, lambda rows: _with_last_frame(take(state, rows)))
+        due = (state["age"] % UPDATE_EVERY == 0) & (state["strength"] > 0)
+        model = where(due, model, lambda rows: _stacked(map(self._updated, _each(take(state | model, rows)))))
+
+        search = state["search"]
+        cell = self.backbone.cell(search[:, 2:])[:, None]
+        features = self.backbone(frames, centres(search), cell.repeat(2, 1))
+        response = self.learners["response"].branch
+        assert isinstance(response, Response)
+        extents, zooms = _tensor(self.filter_extent(search[:, 2:] / cell)), _tensor(self.zooms(scale_step))
+        maps = np.empty((len(frames), 3, MAP_SIDE, MAP_SIDE), np.float32)
+        for row, weights in enumerate(_tensor(model["response.weights"])):
+            found = response.correlator(features[row, None], extents[row], zooms[row])(weights)[0].numpy() / MAP_RANGE
+            maps[row] = [cv2.resize(one, (MAP_SIDE, MAP_SIDE), interpolation=cv2.INTER_AREA) for one in found]
+        seen = {"maps": maps.clip(-1, 1), "cell": cell, "extent": frame_extents(frames), "features": features.numpy()}
+        return model | seen
+
+    def zooms(self, scale_step: Array) -> Array:
+        return scale_step[:, None] ** EXPONENTS
+
+    def filter_extent(self, extent: Array) -> Array:
+        """The size in cells that the filters are resized for."""
+        return extent
+
+    def _updated(self, row: State) -> State:
+        samples = row["kept_features"], row["kept_label"], self.filter_extent(row["kept_label"][:, 2:].mean(0))
+        updated: State = {}
+        for name, learner in self.learners.items():
+            progress = Progress(*(_tensor(row[f"{name}.{part}"]) for part in Progress._fields))
+            loss, strength = learner.branch.loss(*map(_tensor, samples)), float(row["strength"])
+            updated |= _arrays(name, self.update(learner, progress, loss, strength, int(row["age"]) // UPDATE_EVERY))
+        return updated
+
+    def update(self, learner: Learner, before: Progress, loss: Loss, strength: float, number: int) -> Progress:
+        """Update `number`, from 1."""
+        if number % HORIZON == 1:  # the LSTM has never been trained on a longer memory
+            before = learner.afresh(before.weights)
+        after = self.optimize(learner, before, loss, strength)
+        # Steps that overshoot grow without bound. Dropping them also catches NaN.
+        return after if loss(after.weights) <= 2 * loss(before.weights) else before
+
+    def optimize(self, learner: Learner, progress: Progress, loss: Loss, strength: float) -> Progress:
+        return learner.update(progress, loss, strength)
+
+    @torch.no_grad()
+    def commit(self, state: State, look: Look, hyperparameters: Array) -> State:
+        _, scale_penalty, _, window_weight, strength = hyperparameters.T
+        rows, cell = np.arange(len(strength)), look["cell"]
+        scale = choose_scale(look["maps"].max((2, 3)), scale_penalty)
+        maps = look["maps"][rows, scale]
+        peak, index = locate(windowed(maps, window_weight * recovery.window_share(state)))
+        height = MAP_RANGE * maps.reshape(len(maps), -1)[rows, index]
+        found, trust = recovery.judge(state, height)
+        offset, size = self.fit(state, look, peak * self.pitch, scale, hyperparameters)
+        moved = bounded_boxes(centres(state["search"]) + offset * cell, size, state["first_size"], look["extent"])
+        boxes, age = np.where(found[:, None], moved, state["box"]), state["age"] + 1
+        return (
+            {name: look.get(name, values) for name, values in state.items()}
+            | recovery.update(state, boxes, height, found, look["extent"])
+            | {
+                "box": boxes,
+                "confidence": height.clip(0, 1),
+                "age": age,
+                "label": np.hstack([offset, boxes[:, 2:] / cell]).astype(np.float32),
+                "keep": (age % KEEP_EVERY == 0) & (trust > 0),
+                "strength": state["strength"] * (age % UPDATE_EVERY != 1) + strength * found / UPDATE_EVERY,
+            }
+        )
+
+    def fit(self, state: State, look: Look, peak: Array, scale: Array, hyperparameters: Array) -> tuple[Array, Array]:
+        """The box's centre in cells from the crop's, and its size in pixels."""
+        scale_step, _, scale_rate, _, _ = hyperparameters.T
+        return peak, state["box"][:, 2:] * (1 + scale_rate * (scale_step ** EXPONENTS[scale] - 1))[:, None]
+
+
+class RoamPlusPlus(Roam):
+    """One scale, and the regression branch's box at the peak. All three maps are the response.
+
+    As in `dcf`, the scale step is the most that a side may change in a frame, and the scale penalty is the
+    share of the box's departure from its first aspect ratio that survives a frame.
+    """
+
+    hyperparameters = five((1.01, 1.3, 1.15), (0.9, 1.0, 0.98), (0.1, 1.0, 0.4), (0.0, 0.5, 0.2), (0.0, 2.0, 1.0))
+    branches = ("response", "regression")
+
+    def zooms(self, scale_step: Array) -> Array:
+        return np.ones((len(scale_step), 1))
+
+    def fit(self, state: State, look: Look, peak: Array, scale: Array, hyperparameters: Array) -> tuple[Array, Array]:
+        scale_step, scale_penalty, scale_rate, _, _ = hyperparameters.T[..., None]
+        regression, size = self.learners["regression"].branch, state["box"][:, 2:]
+        assert isinstance(regression, Regression)
+        anchors = _tensor(np.hstack([peak, self.filter_extent(size / look["cell"])]))
+        codes = [
+            regression.codes(_tensor(weights), regression.patches(_tensor(features)[None], anchor[None, None]))
+            for weights, features, anchor in zip(look["regression.weights"], look["features"], anchors, strict=True)
+        ]
+        boxes = decode(torch.cat(codes).clamp(-0.5, 0.5), anchors).numpy()
+        stretch, limit = np.log(size / state["first_size"]), np.log(scale_step)
+        clarity = (look["maps"].max((1, 2, 3))[:, None] * MAP_RANGE / CLEAR_PEAK).clip(0, 1)
+        growth = scale_rate * clarity**2 * np.log(boxes[:, 2:] * look["cell"] / size)
+        growth -= (1 - scale_penalty) * (stretch - stretch[:, ::-1]) / 2
+        return boxes[:, :2].astype(float), size * np.exp(growth.clip(-limit, limit))
+
+
+class RoamSgd(Roam):
+    """`roam` from the same first frame's weights, but updated by plain SGD."""
+
+    def __init__(
+        self, steps: int, rate: float | None = None, weights: str | Path | None = None, threads: int = 1
+    ) -> None:
+        super().__init__(weights, threads)
+        nearest = min(SGD_RATES, key=lambda tuned: abs(np.log(tuned / steps)))
+        self.steps, self.rate = steps, SGD_RATES[nearest] if rate is None else rate
+
+    def optimize(self, learner: Learner, progress: Progress, loss: Loss, strength: float) -> Progress:
+        return progress._replace(weights=descend(loss, progress.weights, strength * self.rate, self.steps))
+
+
+def _with_last_frame(state: State) -> State:
+    """The oldest sample makes room. The first frame's stays for good: it is the only one that cannot have drifted."""
+    kept = {name: state[f"kept_{name}"] for name in ("features", "label")}
+    return {f"kept_{name}": np.hstack([old[:, :1], old[:, 2:], state[name][:, None]]) for name, old in kept.items()}
+
+
+def _tensor(values: Array) -> torch.Tensor:
+    return torch.from_numpy(np.require(values, np.float32, ("C", "W")))
+
+
+def _arrays(branch: str, progress: Progress) -> State:
+    return {f"{branch}.{part}": values.numpy() for part, values in progress._asdict().items()}
+
+
+def _each(state: State) -> Iterable[State]:
+    return (dict(zip(state, row, strict=True)) for row in zip(*state.values(), strict=True))
+
+
+def _stacked(rows: Iterable[State]) -> State:
+    """Targets are worked on one at a time, so that batching changes no bit."""
+    rows = list(rows)
+    return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
