@@ -1,4 +1,4 @@
-"""The gradient of NAF's loss. On the fast networks autograd's bookkeeping outweighs the arithmetic, so it is by hand."""
+"""The gradient of NAF's loss. For the fast networks it is by hand: autograd would cost more than the sums."""
 
 import torch
 from torch import Tensor, nn

@@ -58,7 +58,7 @@ def test_each_branch_is_two_convolutions_with_a_bilinearly_resized_filter(width,
     sizes = Sizes(0, 4, 65, 3, 2, 11, 9, 14, 8, 20)
     features, extent = smooth_features(sizes), torch.tensor([width, height]) / FILTER_SPAN
     for branch in (Response(sizes), Regression(sizes)):
-        # Resizing treats a filter's rim in its own way, and can alias, so this one is smooth and fades out.
+        # Resizing can alias, and treats the rim in its own way, so this filter is smooth and fades out.
         fading = torch.hann_window(11, periodic=False)
         taps = (
             functional.interpolate(torch.randn(branch.outputs, 2, 3, 3), 11, mode="bicubic") * fading * fading[:, None]

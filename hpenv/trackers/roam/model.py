@@ -158,10 +158,22 @@ class Regression(Branch):
     def codes(self, weights: Tensor, patches: Tensor) -> Tensor:
         return patches @ self.folded(weights).permute(0, 3, 1, 2).flatten(1).T
 
+    def anchors(self, boxes: Tensor) -> Tensor:
+        return torch.cat([boxes[:, None, :2] + self.pattern[:, :2], boxes[:, None, 2:] * self.pattern[:, 2:]], -1)
+
+    def refined(self, weights: Tensor, features: Tensor, guess: Tensor) -> Tensor:
+        """The mean of the boxes that the anchors around a guess give.
+
+        An update makes that mean agree with the tracker's own box. With one anchor alone, the two would
+        differ a little, the same way each time, and the size would creep.
+        """
+        anchors = self.anchors(guess[None])
+        boxes = decode(self.codes(weights, self.patches(features[None], anchors)), anchors[0])
+        return decode(encode(boxes, guess).mean(0).clamp(-0.5, 0.5), guess)
+
     def loss(self, features: Tensor, boxes: Tensor, extent: Tensor) -> Loss:
-        boxes = boxes[:, None]
-        anchors = torch.cat([boxes[..., :2] + self.pattern[:, :2], boxes[..., 2:] * self.pattern[:, 2:]], -1)
-        patches, truth = self.patches(features, anchors), encode(boxes, anchors).flatten(0, 1)
+        anchors = self.anchors(boxes)
+        patches, truth = self.patches(features, anchors), encode(boxes[:, None], anchors).flatten(0, 1)
         return lambda weights: (
             REGRESSION_WEIGHT * functional.smooth_l1_loss(self.codes(weights, patches), truth, beta=SMOOTH_BELOW)
         )

@@ -12,7 +12,7 @@ from hpenv.trackers import recovery
 from hpenv.trackers.base import MAP_SIDE, Look, State, five, take, where
 from hpenv.trackers.geometry import centres
 from hpenv.trackers.roam.learner import Learner, Progress, descend
-from hpenv.trackers.roam.model import Loss, Regression, Response, decode
+from hpenv.trackers.roam.model import Loss, Regression, Response
 from hpenv.trackers.roam.samples import HORIZON, SAMPLES, first_samples
 from hpenv.trackers.roam.weights import load_weights
 from hpenv.trackers.search import EXPONENTS, MIDDLE, bounded_boxes, choose_scale, frame_extents, locate, windowed
@@ -150,7 +150,7 @@ class RoamPlusPlus(Roam):
     share of the box's departure from its first aspect ratio that survives a frame.
     """
 
-    hyperparameters = five((1.01, 1.3, 1.15), (0.9, 1.0, 0.98), (0.1, 1.0, 0.4), (0.0, 0.5, 0.2), (0.0, 2.0, 1.0))
+    hyperparameters = five((1.01, 1.3, 1.15), (0.9, 1.0, 0.96), (0.1, 1.0, 0.6), (0.0, 0.5, 0.2), (0.0, 2.0, 1.0))
     branches = ("response", "regression")
 
     def zooms(self, scale_step: Array) -> Array:
@@ -160,17 +160,14 @@ class RoamPlusPlus(Roam):
         scale_step, scale_penalty, scale_rate, _, _ = hyperparameters.T[..., None]
         regression, size = self.learners["regression"].branch, state["box"][:, 2:]
         assert isinstance(regression, Regression)
-        anchors = _tensor(np.hstack([peak, self.filter_extent(size / look["cell"])]))
-        codes = [
-            regression.codes(_tensor(weights), regression.patches(_tensor(features)[None], anchor[None, None]))
-            for weights, features, anchor in zip(look["regression.weights"], look["features"], anchors, strict=True)
-        ]
-        boxes = decode(torch.cat(codes).clamp(-0.5, 0.5), anchors).numpy()
+        guesses = np.hstack([peak, self.filter_extent(size / look["cell"])])
+        rows = zip(look["regression.weights"], look["features"], guesses, strict=True)
+        boxes = np.array([regression.refined(*map(_tensor, row)).tolist() for row in rows])
         stretch, limit = np.log(size / state["first_size"]), np.log(scale_step)
         clarity = (look["maps"].max((1, 2, 3))[:, None] * MAP_RANGE / CLEAR_PEAK).clip(0, 1)
         growth = scale_rate * clarity**2 * np.log(boxes[:, 2:] * look["cell"] / size)
         growth -= (1 - scale_penalty) * (stretch - stretch[:, ::-1]) / 2
-        return boxes[:, :2].astype(float), size * np.exp(growth.clip(-limit, limit))
+        return boxes[:, :2], size * np.exp(growth.clip(-limit, limit))
 
 
 class RoamSgd(Roam):
