@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from agents.learning import common
 from agents.learning.protocol import Envs
@@ -37,6 +38,16 @@ def _flattened(network: nn.Module) -> Tensor:
     flat = nn.utils.parameters_to_vector(network.parameters()).detach()
     nn.utils.vector_to_parameters(flat, network.parameters())
     return flat
+
+
+def _bare_adam_step(optimizer: torch.optim.Adam, weights: list[Tensor], gradients: list[Tensor]) -> None:
+    """`optimizer.step()` without its checks and hooks, which cost a tenth of an update. Its state must exist."""
+    means, squares, steps = (
+        [optimizer.state[flat][part] for flat in weights] for part in ("exp_avg", "exp_avg_sq", "step")
+    )
+    options = {name: optimizer.defaults[name] for name in ("fused", "amsgrad", "lr", "weight_decay", "eps", "maximize")}
+    first, second = optimizer.defaults["betas"]
+    adam(weights, gradients, means, squares, [], steps, beta1=first, beta2=second, **options)
 
 
 class NAF(common.TorchAgent):
@@ -77,8 +88,7 @@ class NAF(common.TorchAgent):
 
     def update(self, drawn: dict[str, Tensor], frozen: bool) -> tuple[float, float]:
         """One gradient step on each batch of `drawn`. Returns the mean loss and the mean Q."""
-        self.q.train()
-        self.q.mu.train(not frozen)  # batch norm's statistics would move a frozen mu
+        self._set_training(not frozen)  # batch norm's statistics would move a frozen mu
         with torch.no_grad():
             later = self.target_value(drawn["following"])[:, 0]
             if self.settings.bounded:
@@ -96,16 +106,25 @@ class NAF(common.TorchAgent):
         q, gradient = self.gradient(states, actions, targets, frozen_mu)
         gradient /= max(gradient.norm().item() / LARGEST_GRADIENT, 1)
         learning = self._weights[frozen_mu is not None :]
-        for flat, part in zip(learning, gradient.split([len(flat) for flat in learning]), strict=True):
+        parts = list(gradient.split([len(flat) for flat in learning]))
+        if all(flat in self.optimizer.state for flat in learning):
+            _bare_adam_step(self.optimizer, learning, parts)
+            return q
+        for flat, part in zip(learning, parts, strict=True):
             flat.grad = part
         self.optimizer.step()  # it skips mu, which has had no gradient yet
         return q
 
+    def _set_training(self, training: bool) -> None:
+        if self.settings.preset == "paper":  # the fast networks have no batch norm, and the call is not free
+            self.q.mu.train(training)
+
     def _explore(self) -> None:
         if self._states is None:
             self._states, _ = self.seen.reset(seed=int(self.rng.integers(2**31)))
+        self._set_training(False)
         with torch.no_grad():
-            mu = self.q.mu.eval()(torch.as_tensor(self._states, device=self.device)).cpu().numpy()
+            mu = self.q.mu(torch.as_tensor(self._states, device=self.device)).cpu().numpy()
         actions = np.clip((mu if self.warm else self._default_action()) + self.noise(), -1, 1).astype(np.float32)
         states, rewards, terminated, truncated, info = self.seen.step(actions)
         # The clip's end is not the target's: only a failure stops the bootstrap.

@@ -1,6 +1,7 @@
 """`hpenv tune`"""
 
 import json
+import time
 from argparse import Namespace
 from functools import lru_cache
 
@@ -17,6 +18,7 @@ from hpenv.files import digest, read_json, write_json
 
 FORMAT = 1
 ROWS_A_JOB = 8
+SAVE_SECONDS = 5
 
 
 @lru_cache(maxsize=1)
@@ -46,11 +48,14 @@ def main(arguments: Namespace) -> None:
                 for clip in clips
                 for part in parts
             }
-            missing = [key for key in jobs if key not in known]
+            missing, saved = [key for key in jobs if key not in known], time.monotonic()
             for index, scores in workers.unordered(_score, [jobs[key] for key in missing]):
                 known[missing[index]] = scores
-                write_json(out / "trials.json", known)
                 bar.advance(task, len(scores))
+                if time.monotonic() - saved > SAVE_SECONDS:
+                    write_json(out / "trials.json", known)
+                    saved = time.monotonic()
+            write_json(out / "trials.json", known)
             return np.concatenate([known[key] for key in jobs]).reshape(len(clips), -1).T
 
         best = search(scorer, problem.steering.default_action, **settings)

@@ -113,9 +113,9 @@ def _single_env(sequences: list[Sequence], env_id: str, tracker: str) -> Round:
 
 
 def _vector_env(sequences: list[Sequence], count: int, threads: int) -> Round:
-    """Resets are timed."""
+    """A round is whole episodes, so that their resets are timed."""
     envs: Any = gymnasium.make_vec(PAPER_ID, count, data=sequences, threads=threads, autoreset_mode="SameStep")
-    actions, calls = np.tile(envs.default_action, (count, 1)), max(304 // count, 4)
+    actions, calls = np.tile(envs.default_action, (count, 1)), (envs.problem.clip_length - 1) * max(16 // count, 1)
     envs.reset(seed=0)
 
     def one_round() -> tuple[int, None]:

@@ -37,17 +37,15 @@ class _Group:
         for row in range(1, len(self.rows)):
             self.episodes = self.episodes.with_rows(np.array([row]), begin(problem, self.rngs[row], options, None))
         self.over = np.zeros(len(self.rows), bool)
-        return self._seen(problem)
+        return describe(problem, self.episodes) | {"observations": problem.observe(self.episodes.targets)}
 
     def step(self, problem: Problem, actions: Array, same_step: bool) -> Info:
-        running, waiting = np.flatnonzero(~self.over), np.flatnonzero(self.over)
-        rewards, (terminated, truncated) = np.zeros(len(self.rows)), np.zeros((2, len(self.rows)), bool)
-        if len(running):
-            some = self.episodes[running] if len(waiting) else self.episodes
-            some, rewards[running], terminated[running], truncated[running], _ = play(problem, some, actions[running])
-            self.episodes = self.episodes.with_rows(running, some)
-        self._restart(problem, waiting)
-        result = self._seen(problem) | {"rewards": rewards, "terminated": terminated, "truncated": truncated}
+        if self.over.any():
+            rewards, terminated, truncated, info = self._step_or_restart(problem, actions)
+        else:
+            self.episodes, rewards, terminated, truncated, info = play(problem, self.episodes, actions)
+        result = info | {"rewards": rewards, "terminated": terminated, "truncated": truncated}
+        result["observations"] = problem.observe(self.episodes.targets)
         self.over = terminated | truncated
         if same_step:
             result["final_obs"] = result["observations"]
@@ -57,13 +55,20 @@ class _Group:
             self.over = np.zeros_like(self.over)
         return result
 
+    def _step_or_restart(self, problem: Problem, actions: Array) -> tuple[Array, Array, Array, Info]:
+        running = np.flatnonzero(~self.over)
+        rewards, (terminated, truncated) = np.zeros(len(self.rows)), np.zeros((2, len(self.rows)), bool)
+        if len(running):
+            some, *results, _ = play(problem, self.episodes[running], actions[running])
+            rewards[running], terminated[running], truncated[running] = results
+            self.episodes = self.episodes.with_rows(running, some)
+        self._restart(problem, np.flatnonzero(self.over))
+        return rewards, terminated, truncated, describe(problem, self.episodes)
+
     def _restart(self, problem: Problem, rows: Array) -> None:
         for row in rows[:, None]:
             ended = self.episodes[row] if problem.favour_hard else None
             self.episodes = self.episodes.with_rows(row, begin(problem, self.rngs[row[0]], None, ended))
-
-    def _seen(self, problem: Problem) -> Info:
-        return describe(problem, self.episodes) | {"observations": problem.observe(self.episodes.targets)}
 
     def snapshot(self) -> "_Group":
         twin = copy(self)

@@ -12,14 +12,12 @@ from hpenv.trackers.cells import BOX_TAPS, CELLS, TAP_OFFSETS, TAPS, TEMPLATE_CE
 from hpenv.trackers.embedded import FILES, SEARCH_GRID, TEMPLATE_PIXELS, Embedded, cut, open_part, template_weights
 from hpenv.trackers.fourier import Grid, correlate, weighted_patches
 from hpenv.trackers.geometry import centres, template_side
-from hpenv.trackers.search import MIDDLE, bounded_boxes, frame_extents, locate, windowed
+from hpenv.trackers.search import MIDDLE, bounded_boxes, frame_extents, locate, regressed_size, windowed
 
 MAP_PITCH = 0.75  # cells
 COLOUR_SHARE = 0.35  # of the heat-map
 FIRST_SHARE = 0.3  # of the target's part of the filter that is never forgotten
-HARDNESS = np.array([4, 20], np.float32)[
-    :, None, None
-]  # softmaxes that pick the background broadly, and its best rival
+HARDNESS = np.array([[[4]], [[20]]], np.float32)  # softmaxes that pick the background broadly, and its best rival
 RIVAL_SHARE = 0.5  # of the background, when the rival is as strong as the target
 LEARN_EVERY = 4  # frames
 CALM_REACH = 4.5  # cells beyond the head's view that the network sees while the target is clear and where expected
@@ -130,16 +128,15 @@ class Dcf:
             lambda rows: self._fit(state["reference"][rows], look["features"][rows], peak[rows], extent[rows]),
         )
         offset, growth = peak + fit["shift"] * extent, scale_rate[:, None] * fit.pop("growth")
-        stretch, limit = np.log(extent / state["first_extent"]), np.log(scale_step)[:, None]
-        growth -= (1 - scale_penalty[:, None]) * (stretch - stretch[:, ::-1]) / 2
-        size = state["box"][:, 2:] * np.exp(np.minimum(np.maximum(growth, -limit), limit))
+        size = regressed_size(
+            state["box"][:, 2:], growth, np.log(extent / state["first_extent"]), scale_step, scale_penalty
+        )
         moved = bounded_boxes(centres(state["search"]) + offset * cell, size, state["first_size"], look["extent"])
         boxes = np.where(found[:, None], moved, state["box"])
 
         spare = CELLS / 2 - CALM_REACH - extent * (TAPS // 2 / BOX_TAPS)
-        margin = (
-            2 * np.maximum(spare // 2, 0).astype(int) * (calm & ((age + 1) % LEARN_EVERY > 0))[:, None]
-        )  # a lesson needs the whole region
+        may_skip = calm & ((age + 1) % LEARN_EVERY > 0)  # a lesson needs the whole region
+        margin = 2 * np.maximum(spare // 2, 0).astype(int) * may_skip[:, None]
         state = state | fit | recovery.update(state, boxes, height, found, look["extent"])
         state |= {"box": boxes, "confidence": np.maximum(height, 0), "age": age, "margin": margin}
         return where(
@@ -153,9 +150,8 @@ class Dcf:
         errors, log_scales = self.head.run(
             None, {"reference": np.ascontiguousarray(reference), "guess": cut(features, peak, extent / BOX_TAPS)}
         )
-        growth = errors[:, 2:] * (
-            1 - np.tanh(log_scales[:, 2:] - np.log(USUAL_SIZE_ERROR))
-        )  # 2 / (1 + (scale / usual)^2)
+        certainty = 1 - np.tanh(log_scales[:, 2:] - np.log(USUAL_SIZE_ERROR))  # 2 / (1 + (scale / usual)^2)
+        growth = errors[:, 2:] * certainty
         return {
             "shift": np.minimum(np.maximum(errors[:, :2], -0.5), 0.5),
             "growth": growth,

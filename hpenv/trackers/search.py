@@ -54,6 +54,13 @@ def _refined(line: Array, index: int) -> float:
     return index - MIDDLE
 
 
+def regressed_size(size: Array, growth: Array, stretch: Array, scale_step: Array, scale_penalty: Array) -> Array:
+    """The rule of trackers that regress the size. `growth` is proposed and `stretch` is so far, both in log size."""
+    growth = growth - (1 - scale_penalty[:, None]) * (stretch - stretch[:, ::-1]) / 2
+    limit = np.log(scale_step)[:, None]
+    return size * np.exp(np.minimum(np.maximum(growth, -limit), limit))
+
+
 def frame_extents(frames: Sequence[Array]) -> Array:
     return np.array([frame.shape[1::-1] for frame in frames], float)
 

@@ -7,13 +7,21 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 
 from agents.learning.common import restore_checkpoint
 from agents.learning.protocol import find_agent
+from experiments.checkpointed import train_resumably
 from experiments.evaluation.records import read_record
 from experiments.folders import claim
-from hpenv import InputError
+from experiments.metatrain.clips import Episodes
+from experiments.metatrain.trainer import MetaTrainer
+from hpenv import InputError, load_tracker
+from hpenv.data.generated import generated_dataset
 from hpenv.policies import OnnxPolicy
+from hpenv.trackers.geometry import iou
+from hpenv.trackers.roam.weights import load_weights
+from tests.footage import follow, moving_patch
 
 STORED = Path(__file__).parents[1] / "stored" / "1"
 
@@ -26,6 +34,22 @@ def test_a_checkpoint_gives_its_policy_and_learns_on(name):
     actions, _ = OnnxPolicy(STORED / name / "policy.onnx")(observations, {})
     np.testing.assert_allclose(agent.predict(observations), actions, atol=1e-4)
     agent.learn(8)
+
+
+def test_roams_weights_and_their_network_track():
+    frames, truth = moving_patch()
+    assert iou(follow(load_tracker("roam++", weights=STORED / "roam"), frames, truth[0]), truth).mean() > 0.8
+
+
+def test_a_meta_training_checkpoint_holds_those_weights_and_learns_on(tmp_path):
+    learners, backbone, _ = load_weights(STORED / "roam", 1)
+    trainer = MetaTrainer(Episodes(generated_dataset("train"), backbone, []), 0)
+    shutil.copy(STORED / "roam/checkpoint.pt", tmp_path)
+    train_resumably(trainer, lambda done: trainer.run(done, 2400), 2400, tmp_path)
+    torch.testing.assert_close(trainer.learners.state_dict(), learners.state_dict(), rtol=0, atol=0)
+    assert len(trainer.step(2401, 2500)) == 4 and not torch.equal(
+        trainer.learners.response.head, learners.response.head
+    )
 
 
 def test_a_damaged_checkpoint_is_named(tmp_path):

@@ -127,7 +127,7 @@ def test_bad_boxes_are_refused(tracker, box, cause):
 def test_any_action_on_any_frame_gives_a_finite_box(tracker, frames, size, action):
     steering = Steering(tracker.steering.tracker, live=True)
     targets = steering.start(frames[:1], np.array([[-size[0] / 2, 0, *size]]))
-    for frame in frames[1:]:
+    for frame in frames[1:] * 3:  # long enough for every tracker to learn
         targets = steering.see(targets, [frame])
         assert np.isfinite(steering.observation(targets)).all()
         targets = steering.act(targets, [frame], steering.values(action))

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from hpenv.trackers import make_tracker
 from hpenv.trackers.cells import CELL_OFFSETS, TAP_OFFSETS
 from hpenv.trackers.fourier import Grid, correlate
-from hpenv.trackers.geometry import crop, iou, template_side
-from hpenv.trackers.search import choose_scale, locate, windowed
+from hpenv.trackers.geometry import centres, crop, iou, template_side
+from hpenv.trackers.search import bounded_boxes, choose_scale, locate, windowed
 from tests.footage import moving_patch
 
 boxes = st.tuples(*[st.floats(-50, 50)] * 2, *[st.floats(0.5, 80)] * 2)
@@ -19,6 +19,23 @@ boxes = st.tuples(*[st.floats(-50, 50)] * 2, *[st.floats(0.5, 80)] * 2)
 def test_iou_equals_shapelys(first, second):
     a, b = (shapely.box(x, y, x + w, y + h) for x, y, w, h in (first, second))
     assert iou(np.array(first), np.array(second)) == pytest.approx(a.intersection(b).area / a.union(b).area, abs=1e-9)
+
+
+@given(boxes, st.tuples(*[st.floats(-1e4, 1e4)] * 2), st.tuples(*[st.floats(1e-3, 1e4)] * 2))
+def test_a_bounded_box_touches_the_frame_and_keeps_a_sane_size(first, centre, size):
+    first, extent = np.add(first, (0, 0, 10, 10)), np.array([320, 240])
+    box = bounded_boxes(np.array(centre), np.array(size), first[2:], extent)
+    assert iou(box, np.array([0, 0, *extent])) > 0
+    assert (box[2:] / first[2:] > 0.1999).all() and (box[2:] / first[2:] < 5.001).all()
+    np.testing.assert_allclose(bounded_boxes(centres(box), box[2:], first[2:], extent), box, atol=1e-9)
+
+
+@given(st.floats(90, 160), st.floats(90, 160), st.floats(5, 80), st.floats(0.5, 2))
+def test_a_crop_samples_the_middles_of_its_cells(x, y, side, aspect):
+    ramps = np.dstack([*np.meshgrid(np.arange(256), np.arange(256)), np.zeros((256, 256))]).astype(np.float32) + 0.5
+    middles = (np.arange(8) - 3.5) * side / 8
+    expected = np.dstack(np.meshgrid(x + middles, y + aspect * middles))
+    np.testing.assert_allclose(crop(ramps, np.array([x, y]), side, 8, aspect)[..., :2], expected, atol=0.04)
 
 
 def test_template_side():

@@ -244,3 +244,15 @@ def test_vgg_has_the_papers_sizes(tmp_path):
     assert backbone(frames, np.array([[130.0, 130]]), np.tile(cell, (1, 2))).shape == (1, 512, 71, 71)
     regression = Regression(backbone.sizes)
     assert regression.shapes == ((64, 512), (4, 64, 21, 21)) and len(regression.pattern) == 32
+
+
+def test_the_callers_torch_settings_neither_matter_nor_change():
+    frames, truth = moving_patch(8)
+    expected, random_state = follow(load_tracker("roam++"), frames, truth[0]), torch.get_rng_state()
+    torch.set_num_threads(2)
+    try:
+        with torch.inference_mode():
+            np.testing.assert_array_equal(follow(load_tracker("roam++"), frames, truth[0]), expected)
+        assert torch.get_num_threads() == 2 and torch.equal(torch.get_rng_state(), random_state)
+    finally:
+        torch.set_num_threads(1)

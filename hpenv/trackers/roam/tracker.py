@@ -1,7 +1,9 @@
 """`roam`, `roam++` and the SGD baselines."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import cv2
 import numpy as np
@@ -15,19 +17,43 @@ from hpenv.trackers.roam.learner import Learner, Progress, descend
 from hpenv.trackers.roam.model import Loss, Regression, Response
 from hpenv.trackers.roam.samples import HORIZON, SAMPLES, first_samples
 from hpenv.trackers.roam.weights import load_weights
-from hpenv.trackers.search import EXPONENTS, MIDDLE, bounded_boxes, choose_scale, frame_extents, locate, windowed
+from hpenv.trackers.search import (
+    EXPONENTS,
+    MIDDLE,
+    bounded_boxes,
+    choose_scale,
+    frame_extents,
+    locate,
+    regressed_size,
+    windowed,
+)
 
 UPDATE_EVERY = 5  # frames
 KEEP_EVERY = 2  # frames
 MAP_RANGE = 1.5  # a response aims at 1 but can pass it, and clipping would tie the scales
 CLEAR_PEAK = 0.7  # under it, the regressed size counts for less
-SGD_RATES = {
-    2: 2e-4,
-    4: 2e-4,
-    8: 2e-4,
-    16: 2e-4,
-    32: 2e-4,
-}  # by steps: `hpenv supplement` chose them on validation video
+# By steps. `hpenv supplement` chose them for the shipped weights, on validation video.
+SGD_RATES = {2: 2e-4, 4: 2e-4, 8: 2e-4, 16: 2e-4, 32: 2e-4}
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _with_own_settings(method: Method) -> Method:
+    """Torch's threads and gradient mode are the caller's, who may be training an agent. Ours hold for one call."""
+
+    @wraps(method)
+    def call(tracker: "Roam", *arguments: Any) -> Any:
+        theirs = torch.get_num_threads()
+        if theirs != tracker.threads:
+            torch.set_num_threads(tracker.threads)
+        try:
+            with torch.inference_mode(False), torch.no_grad():
+                return method(tracker, *arguments)
+        finally:
+            if theirs != tracker.threads:
+                torch.set_num_threads(theirs)
+
+    return cast(Method, call)
 
 
 class Roam:
@@ -41,12 +67,14 @@ class Roam:
     branches: tuple[str, ...] = ("response",)
 
     def __init__(self, weights: str | Path | None = None, threads: int = 1) -> None:
-        learners, self.backbone, self.weights_hash = load_weights(weights, threads)
+        self.threads = threads
+        with torch.inference_mode(False), torch.random.fork_rng([]):
+            learners, self.backbone, self.weights_hash = load_weights(weights, threads)
         self.learners: dict[str, Learner] = {name: learners[name] for name in self.branches}  # type: ignore[misc]
         self.template_pixels = self.backbone.sizes.template_pixels
         self.pitch = self.backbone.sizes.reach / MIDDLE
 
-    @torch.no_grad()
+    @_with_own_settings
     def start(self, frames: Sequence[Array], boxes: Array) -> State:
         state = _stacked(self._started(frame, box) for frame, box in zip(frames, boxes, strict=True))
         counters = {
@@ -65,7 +93,7 @@ class Roam:
             row |= _arrays(name, learner.begin(learner.branch.loss(*samples)))
         return row
 
-    @torch.no_grad()
+    @_with_own_settings
     def look(self, state: State, frames: Sequence[Array], scale_step: Array) -> Look:
         model = {name: state[name] for name in state if name.startswith(("kept_", *self.branches))}
         model = where(state["keep"], model, lambda rows: _with_last_frame(take(state, rows)))
@@ -112,7 +140,7 @@ class Roam:
     def optimize(self, learner: Learner, progress: Progress, loss: Loss, strength: float) -> Progress:
         return learner.update(progress, loss, strength)
 
-    @torch.no_grad()
+    @_with_own_settings
     def commit(self, state: State, look: Look, hyperparameters: Array) -> State:
         _, scale_penalty, _, window_weight, strength = hyperparameters.T
         rows, cell = np.arange(len(strength)), look["cell"]
@@ -157,17 +185,15 @@ class RoamPlusPlus(Roam):
         return np.ones((len(scale_step), 1))
 
     def fit(self, state: State, look: Look, peak: Array, scale: Array, hyperparameters: Array) -> tuple[Array, Array]:
-        scale_step, scale_penalty, scale_rate, _, _ = hyperparameters.T[..., None]
+        scale_step, scale_penalty, scale_rate, _, _ = hyperparameters.T
         regression, size = self.learners["regression"].branch, state["box"][:, 2:]
         assert isinstance(regression, Regression)
         guesses = np.hstack([peak, self.filter_extent(size / look["cell"])])
         rows = zip(look["regression.weights"], look["features"], guesses, strict=True)
         boxes = np.array([regression.refined(*map(_tensor, row)).tolist() for row in rows])
-        stretch, limit = np.log(size / state["first_size"]), np.log(scale_step)
         clarity = (look["maps"].max((1, 2, 3))[:, None] * MAP_RANGE / CLEAR_PEAK).clip(0, 1)
-        growth = scale_rate * clarity**2 * np.log(boxes[:, 2:] * look["cell"] / size)
-        growth -= (1 - scale_penalty) * (stretch - stretch[:, ::-1]) / 2
-        return boxes[:, :2], size * np.exp(growth.clip(-limit, limit))
+        growth = scale_rate[:, None] * clarity**2 * np.log(boxes[:, 2:] * look["cell"] / size)
+        return boxes[:, :2], regressed_size(size, growth, np.log(size / state["first_size"]), scale_step, scale_penalty)
 
 
 class RoamSgd(Roam):
