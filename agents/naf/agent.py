@@ -65,7 +65,7 @@ class NAF(common.TorchAgent):
         self.target_value = deepcopy(self.q.value).requires_grad_(False)
         self._weights = [_flattened(net) for net in (self.q.mu, self.q.value, self.q.factor)]
         self._value, self._target = self._weights[1], _flattened(self.target_value)
-        self.gradient = (ByHand if chosen.preset == "fast" else ByAutograd)(self.q)
+        self.gradient = (ByHand if (chosen.preset, device) == ("fast", "cpu") else ByAutograd)(self.q)
         self.optimizer = torch.optim.Adam(self._weights, common.LEARNING_RATE, fused=True)
         self.noise = common.OrnsteinUhlenbeck(envs.action_space.shape, self.rng)
         self.replay = Replay(min(common.REPLAY, steps + envs.num_envs), device)

@@ -1,9 +1,11 @@
 """The gradient of NAF's loss. For the fast networks it is by hand: autograd would cost more than the sums."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from agents.naf.networks import QFunction
+from hpenv.arrays import Array
 
 
 class ByAutograd:
@@ -26,41 +28,49 @@ class _Perceptron:
 
     def __init__(self, network: nn.Module) -> None:
         linear = [layer for layer in network.modules() if isinstance(layer, nn.Linear)]
-        self.layers = [(layer.weight.detach(), layer.weight.detach().T, layer.bias.detach()) for layer in linear]
+        self.layers = [(layer.weight.detach().numpy(), layer.bias.detach().numpy()) for layer in linear]
 
-    def forward(self, values: Tensor) -> Tensor:
-        self.inputs: list[Tensor] = []
-        for _, transposed, bias in self.layers:
-            self.inputs.append(values.relu_() if self.inputs else values)
-            values = torch.mm(values, transposed).add_(bias)
+    def forward(self, values: Array) -> Array:
+        self.inputs: list[Array] = []
+        for weight, bias in self.layers:
+            self.inputs.append(np.maximum(values, 0, out=values) if self.inputs else values)
+            values = weight @ values
+            values += bias[:, None]
         return values
 
-    def backward(self, slopes: Tensor) -> list[Tensor]:
-        gradients: list[Tensor] = []
+    def backward(self, slopes: Array) -> list[Array]:
+        gradients: list[Array] = []
         for number in reversed(range(len(self.layers))):
-            gradients[:0] = torch.mm(slopes.t(), self.inputs[number]).view(-1), slopes.sum(0)
+            gradients[:0] = (slopes @ self.inputs[number].T).ravel(), slopes.sum(1)
             if number:
-                slopes = torch.mm(slopes, self.layers[number][0]).mul_(self.inputs[number].sign())
+                slopes = np.dot(self.layers[number][0].T, slopes)
+                slopes *= self.inputs[number] > 0
         return gradients
 
 
 class ByHand(ByAutograd):
+    """The same for the fast networks on the CPU. The batch is the last axis, which makes every inner loop long."""
+
     def __init__(self, q: QFunction) -> None:
-        super().__init__(q)
         self.mu, self.value, self.factor = map(_Perceptron, (q.mu, q.value, q.factor))
+        self.placement, self.diagonal = q.placement.numpy(), q.diagonal.numpy().nonzero()[0]
 
     def __call__(
         self, states: Tensor, actions: Tensor, targets: Tensor, frozen_mu: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        mu = self.mu.forward(states).tanh_() if frozen_mu is None else frozen_mu
-        entries, gap = self.factor.forward(states), (actions - mu).unsqueeze(2)
-        q, lower, projected = self.q.combine(self.value.forward(states), entries, gap)
+        inputs = states.numpy().T
+        mu = np.tanh(self.mu.forward(inputs)) if frozen_mu is None else frozen_mu.numpy().T
+        gap, entries = np.subtract(actions.numpy().T, mu, order="C")[:, None], self.factor.forward(inputs)
+        entries[self.diagonal] = positive = np.logaddexp(entries[self.diagonal], 0)
+        lower = (self.placement.T @ entries).reshape(len(gap), len(gap), -1)
+        projected = (gap * lower).sum(0)
+        q = self.value.forward(inputs)[0] - 0.5 * np.square(projected).sum(0)
 
-        to_q = (q - targets).mul_(2 / len(q)).unsqueeze(1)
-        to_projected = (projected * -to_q).unsqueeze(1)
-        to_entries = torch.mm((gap * to_projected).flatten(1), self.q.placement.t())
-        to_entries.lerp_(to_entries * entries.sigmoid(), self.q.diagonal)
-        gradients = self.value.backward(to_q) + self.factor.backward(to_entries)
+        to_q = (q - targets.numpy()) * (2 / len(q))
+        to_projected = projected * -to_q
+        to_entries = self.placement @ (gap * to_projected).reshape(-1, len(q))
+        to_entries[self.diagonal] *= -np.expm1(-positive)  # softplus's slope
+        gradients = self.value.backward(to_q[None]) + self.factor.backward(to_entries)
         if frozen_mu is None:
-            gradients[:0] = self.mu.backward((lower * to_projected).sum(2) * (mu * mu - 1))
-        return q, torch.cat(gradients)
+            gradients[:0] = self.mu.backward((lower * to_projected).sum(1) * (mu * mu - 1))
+        return torch.from_numpy(q), torch.from_numpy(np.concatenate(gradients))

@@ -60,12 +60,9 @@ class QFunction(nn.Module):
             self.factor = _FastFactor(inputs, len(rows))
 
     def forward(self, states: Tensor, actions: Tensor, mu: Tensor) -> Tensor:
-        return self.combine(self.value(states), self.factor(states, actions), (actions - mu).unsqueeze(2))[0]
-
-    def combine(self, value: Tensor, entries: Tensor, gap: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Q, L and L' (u - mu), from V, L's entries and the column u - mu."""
+        entries = self.factor(states, actions)
         # Softplus keeps the diagonal positive where the usual exp overflows.
         entries = entries.lerp(nn.functional.softplus(entries), self.diagonal)
-        lower = torch.mm(entries, self.placement).view(len(gap), gap.shape[1], -1)
-        projected = (gap * lower).sum(1)
-        return value.view(-1).sub((projected * projected).sum(1), alpha=0.5), lower, projected
+        lower = (entries @ self.placement).unflatten(1, (actions.shape[1], -1))
+        projected = ((actions - mu).unsqueeze(2) * lower).sum(1)
+        return self.value(states).squeeze(1) - 0.5 * projected.square().sum(1)

@@ -22,6 +22,7 @@ _QUARTER = np.float32(np.pi / 2)
 _PART_PHASES = np.array([[0], [_QUARTER]], np.float32)
 _PRODUCT_PHASES = np.array([[[0], [-_QUARTER]], [[_QUARTER], [0]]], np.float32)
 _TURN = np.array([1, -1], np.float32)
+_CONJUGATE_PRODUCT = np.array([[1, 0], [0, 1], [0, -1], [1, 0]], np.float32)  # from the four products of parts
 
 
 def _in_halves(matrix: Array, samples: Array) -> Array:
@@ -70,7 +71,7 @@ class Grid:
 def correlate(kernel: Array, search: Array) -> Array:
     """The spectrum of the cross-correlation, summed over channels: conj(kernel) * search."""
     pairs = np.vecdot(kernel[..., :, None, :], search[..., None, :, :])
-    return pairs[..., 0, :] + pairs[..., 1, ::-1] * _TURN
+    return (pairs.reshape(-1, 4) @ _CONJUGATE_PRODUCT).reshape(pairs.shape[:-1])
 
 
 def weighted_patches(search: Array, weights: Array) -> Array:
