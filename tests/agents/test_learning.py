@@ -74,7 +74,7 @@ def test_q_is_v_less_a_quadratic_form_and_cannot_overflow():
     torch.manual_seed(0)
     q, states, actions = QFunction("fast", 3, 2), torch.randn(1, 3), torch.tensor([[0.3, -0.8]])
     mu = q.mu(states)
-    first, below, last = q.factor(states, actions)[0]
+    first, below, last = q.factor(states, actions)[0].detach()
     lower = torch.tensor([[torch.log1p(first.exp()), 0], [below, torch.log1p(last.exp())]])
     expected = q.value(states) - 0.5 * (actions - mu) @ lower @ lower.T @ (actions - mu).T
     assert q(states, actions, mu).item() == pytest.approx(expected.item(), abs=1e-6)
@@ -155,5 +155,5 @@ def test_no_state_is_taken_to_be_worth_more_than_the_rewards_allow(bounded, late
         "rewards": torch.tensor([0.05]),
         "continues": torch.ones(1),
     }
-    ((loss, q),) = agent.update(batch, frozen=False)
+    loss, q = agent.update(batch, frozen=False)
     assert loss == pytest.approx((0.05 + 0.99 * later - q) ** 2, rel=1e-4)
