@@ -40,7 +40,7 @@ class SiamHPEnv(HasProblem, gymnasium.Env[Array, Array]):
     Args:
         data: A dataset's folder, one sequence's folder or a video file. None plays generated video.
         split: Which generated video: "train", "val" or "test".
-        tracker: "siam", "dcf", "nano", "siamfc", "module:Class" or "file.py:Class".
+        tracker: "siam", "dcf", "roam", "roam++", "nano", "siamfc", "module:Class" or "file.py:Class".
         weights: The tracker's weights.
         clip_length: Frames in an episode, the first included.
         patience: Frames below IoU 0.5 that end an episode. None never ends one early.

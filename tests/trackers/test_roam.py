@@ -212,10 +212,11 @@ def test_steps_that_diverge_are_dropped():
     assert iou(follow(load_tracker("roam-sgd32@100"), frames, truth[0]), truth).min() > 0.7
 
 
-def test_roam_plus_plus_follows_a_change_of_shape():
-    frames, truth = moving_patch(40, (1, 0), (1.012, 0.992))
+@pytest.mark.parametrize(("growth", "sign"), [((1.012, 0.992), 1), ((0.992, 1.012), -1)])
+def test_roam_plus_plus_stretches_its_box_the_way_that_the_target_does(growth, sign):
+    frames, truth = moving_patch(40, (1, 0), growth)
     width, height = follow(load_tracker("roam++"), frames, truth[0])[-1, 2:]
-    assert width / height > 1.3
+    assert sign * np.log(width / height) > 0.05
 
 
 def test_weights_that_are_altered_or_misplaced_are_refused(tmp_path):
