@@ -64,11 +64,8 @@ def _read_table(path: Path) -> tuple[Array, str]:
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path}: larger than {MOST_BYTES // 10**6} MB, the limit for a box file")
     text = read_text(path).replace("\N{MINUS SIGN}", "-")
-    if re.fullmatch(r"[-\d.]+(,[-\d.]+){3}\n[-\d.,\n]*", text):  # the usual file, at NumPy's speed
-        try:
-            return np.loadtxt(io.StringIO(text), delimiter=",", ndmin=2), "box"
-        except ValueError:
-            pass  # the reading below names the row
+    if (boxes := _plain_boxes(text)) is not None:
+        return boxes, "box"
     rows = [(number, _split(line)) for number, line in enumerate(text.splitlines(), 1) if line.strip()]
     while rows and not any(rows[-1][1]):
         rows.pop()
@@ -93,6 +90,18 @@ def _read_table(path: Path) -> tuple[Array, str]:
             _check_consecutive(path, rows, frame_column)
         return np.array([_numbers(path, row, columns) for row in rows]), form
     return _unnamed_columns(path, rows)
+
+
+def _plain_boxes(text: str) -> Array | None:
+    """The usual file, at NumPy's speed. None leaves it to the reading that can name a bad row."""
+    if not (plain := re.fullmatch(r"[-\d.Nan]+([,\t ])[-\d.Nan,\t \n]*", text)):
+        return None
+    try:
+        boxes = np.loadtxt(io.StringIO(text), delimiter=plain[1], ndmin=2)
+    except ValueError:
+        return None
+    finite = np.isfinite(boxes)
+    return boxes if boxes.shape[1] == 4 and (finite == finite[:, :1]).all() else None
 
 
 def _split(line: str) -> list[str]:

@@ -92,3 +92,20 @@ def test_any_text_gives_valid_boxes_or_a_clear_error(tmp_path_factory, text):
         assert "boxes.txt" in str(error)
     else:
         assert (np.isnan(boxes).all(1) | (boxes[:, 2:] > 0).all(1)).all()
+
+
+@given(
+    st.lists(st.lists(st.sampled_from(["1", "2.5", "-3", "40", "NaN", "nan"]), min_size=4, max_size=4), min_size=1),
+    st.sampled_from([",", "\t", " ", ", ", ",\t", "  "]),
+)
+def test_a_comment_on_top_changes_nothing(tmp_path_factory, rows, delimiter):
+    """With it, a file takes the slow reading."""
+
+    def outcome(text):
+        try:
+            return str(read(tmp_path_factory.mktemp("boxes"), text).tolist())
+        except InputError as error:
+            return "part of a box" in str(error)
+
+    text = "".join(delimiter.join(row) + "\n" for row in rows)
+    assert outcome(text) == outcome("# boxes\n" + text)
