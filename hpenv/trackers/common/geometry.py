@@ -5,6 +5,9 @@ import numpy as np
 
 from hpenv.arrays import Array
 
+LINE_PIXELS = 21  # in a 64-byte line of the processor's cache
+PREFETCH_BELOW = 3  # frame pixels to one of a crop; a coarser crop skips rows
+
 
 def centres(boxes: Array) -> Array:
     return boxes[..., :2] + boxes[..., 2:] / 2
@@ -44,6 +47,10 @@ def crop(frame: Array, centre: Array, side: float, pixels: int, aspect: float = 
     left, top = x - side / 2 + (step - 1) / 2, y - side * aspect / 2 + (step * aspect - 1) / 2
     height, width = frame.shape[:2]
     inside = left >= 0 and top >= 0 and left + side < width - 1 and top + side * aspect < height - 1
+    if step < PREFETCH_BELOW:
+        # The warp would wait for a cached frame's memory a line at a time. Plain reads fetch many lines at once.
+        rows = slice(max(int(top), 0), max(int(top + side * aspect), 0))
+        frame[rows, max(int(left), 0) : max(int(left + side), 0) : LINE_PIXELS, 0].copy()
     return cv2.warpAffine(
         frame,
         np.array([[step, 0, left], [0, step * aspect, top]]),
