@@ -207,14 +207,17 @@ class _ExternalGroup:
         return np.array([self.tracker.box], float)
 
     def confidence(self) -> Array:
-        return np.array([not self.tracker.lost], float)
+        return np.array([min(max(self.tracker.confidence, 0), 1)], float)
 
     def lost(self) -> Array:
         return np.array([self.tracker.lost], bool)
 
 
 class ExternalTrackers(MultiTracker[_ExternalGroup]):
-    """Someone else's tracker, once for each target. `make` gives one with `init`, `update`, `box` and `lost`."""
+    """Someone else's tracker, once for each target.
+
+    `make` gives one with `init`, `update`, `box`, `confidence` and `lost`.
+    """
 
     def __init__(self, make: Callable[[], Any]) -> None:
         super().__init__()

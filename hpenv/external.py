@@ -12,6 +12,8 @@ from hpenv.arrays import Array
 from hpenv.errors import InputError
 from hpenv.plugins import load_class
 
+NO_SCORE = -1  # what OpenCV 5 answers for a tracker that has none
+
 
 def is_external(tracker: Any) -> bool:
     """Whether a class, an instance or a `module:Class` reference is an init/update tracker, not a look/commit one."""
@@ -25,7 +27,7 @@ class ExternalTracker:
 
     A got10k tracker gets PIL images in RGB and an array; OpenCV's get whole pixels; any other gets BGR
     arrays and a tuple. It may answer with a box, with `(found, box)`, or with None. While it reports
-    a loss, `lost` is true and its last box stands.
+    a loss, `lost` is true and its last box stands. See `confidence_of` for its `confidence`.
     """
 
     def __init__(self, tracker: Any, weights: str | Path | None = None) -> None:
@@ -52,7 +54,7 @@ class ExternalTracker:
 
     def init(self, frame: Array, box: Array) -> None:
         """`frame` is 8-bit BGR."""
-        self.box, self.lost = tuple(map(float, box)), False
+        self.box, self.lost, self.confidence = tuple(map(float, box)), False, 1.0
         given: Any = np.array(self.box) if self._takes_images else self.box
         self.tracker.init(self._converted(frame), whole_pixels(box, frame) if self._takes_integers else given)
 
@@ -62,7 +64,7 @@ class ExternalTracker:
             answer = answer[1] if answer[0] else None
         box = None if answer is None else self._as_box(answer)
         self.lost = box is None
-        self.box = box or self.box
+        self.box, self.confidence = box or self.box, confidence_of(self.tracker, self.lost)
         return self.box
 
     def _as_box(self, answer: Any) -> tuple[float, ...] | None:
@@ -80,6 +82,12 @@ class ExternalTracker:
         from PIL import Image
 
         return Image.fromarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))
+
+
+def confidence_of(tracker: Any, lost: bool) -> float:
+    """The tracker's `getTrackingScore()`, as OpenCV names it. With no score, 0 while it reports a loss and else 1."""
+    score = float(tracker.getTrackingScore()) if hasattr(tracker, "getTrackingScore") else NO_SCORE
+    return float(not lost) if score == NO_SCORE else score
 
 
 def whole_pixels(box: Array, frame: Array) -> tuple[int, ...]:

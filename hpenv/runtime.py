@@ -49,6 +49,10 @@ class Session:
     def get_modelmeta(self) -> Any:
         return self._opened.get().get_modelmeta()
 
+    def shapes(self) -> list[list[Any]]:
+        """Of the inputs and then the outputs, without the batch."""
+        return [tensor.shape[1:] for tensor in (*self.get_inputs(), *self.get_outputs())]
+
     def __deepcopy__(self, memo: dict[int, Any]) -> "Session":
         return self
 

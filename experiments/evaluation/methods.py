@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import cv2
 
 import hpenv
+from hpenv import external
 from hpenv.arrays import Array
 from hpenv.baselines import opencv
 from hpenv.baselines.oracle import Oracle
@@ -92,7 +93,8 @@ class Method:
             raise InputError(f"{name_of(self.tracker)}: takes no policy")
         if self.is_opencv:
             models = opencv.OpenCVTracker(self.tracker, self.weights).files
-            return digest(self.tracker, cv2.__version__, *(path.read_bytes() for path in models))
+            code = Path(opencv.__file__), Path(external.__file__)
+            return digest(self.tracker, cv2.__version__, *(path.read_bytes() for path in (*models, *code)))
         if self.takes_policy:
             _build.cache_clear()
             tracker, policy = self._built()

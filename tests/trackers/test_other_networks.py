@@ -1,72 +1,70 @@
 import pickle
+import shutil
 from copy import deepcopy
 
-import cv2
 import numpy as np
-import onnx
 import pytest
 import torch
 from torch import nn
 
 from hpenv import InputError, load_tracker
-from hpenv.exporting import to_onnx
 from hpenv.trackers import make_tracker
 from hpenv.trackers.alexnet import alexnet
-from hpenv.trackers.common.geometry import crop, iou
+from hpenv.trackers.common.geometry import centres, crop, iou
 from hpenv.trackers.contract import check_tracker
 from hpenv.trackers.siam import Siam
 from tests.footage import follow, scene
-
-
-class RedFinder(nn.Module):
-    """NanoTrack's backbone interface: every channel is the redness of a 16-pixel cell."""
-
-    def __init__(self):
-        super().__init__()
-        self.conv = nn.Conv2d(3, 48, 17, 16, 8, bias=False)
-        self.conv.weight.data = torch.tensor([1.0, 0, -1]).view(1, 3, 1, 1).repeat(48, 1, 17, 17) / 17**2 / 255
-
-    def forward(self, image):
-        return self.conv(image)
-
-
-class FixedBoxHead(nn.Module):
-    """NanoTrack's head interface: the reddest cell wins, and each proposes a box of 64 crop pixels."""
-
-    def __init__(self):
-        super().__init__()
-        self.score, self.edges = nn.Conv2d(48, 2, 1), nn.Conv2d(48, 4, 1)
-        self.score.weight.data = torch.tensor([0, 6 / 48]).view(2, 1, 1, 1).repeat(1, 48, 1, 1)
-        self.score.bias.data = torch.tensor([3.0, 0])
-        self.edges.weight.data.zero_()
-        self.edges.bias.data.fill_(32)
-
-    def forward(self, template, search):
-        seen = search + 0.1 * template.mean((2, 3), keepdim=True)
-        return self.score(seen), self.edges(seen)
+from tests.peers import red_dot, write_nano
 
 
 @pytest.fixture(scope="module")
 def tiny_nano(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("nano")
-    onnx.save(
-        to_onnx(RedFinder(), {"input": torch.zeros(1, 3, 255, 255)}, ["output"]), folder / "nanotrack_backbone_sim.onnx"
-    )
-    inputs = {"input1": torch.zeros(1, 48, 8, 8), "input2": torch.zeros(1, 48, 16, 16)}
-    onnx.save(to_onnx(FixedBoxHead(), inputs, ["output1", "output2"]), folder / "nanotrack_head_sim.onnx")
-    return folder
+    return write_nano(tmp_path_factory.mktemp("nano"))
+
+
+@pytest.fixture(scope="module")
+def tiny_v3(tmp_path_factory):
+    return write_nano(tmp_path_factory.mktemp("nano3"), v3=True)
 
 
 def test_nano_follows_what_its_networks_find(tiny_nano):
-    truth = np.array([[60 + 9 * time, 140 - 5 * time, 32, 32] for time in range(15)], float)
-    frames = [np.zeros((200, 260, 3), np.uint8) for _ in truth]
-    for frame, (x, y, _, _) in zip(frames, truth.astype(int), strict=True):
-        cv2.circle(frame, (x + 16, y + 16), 9, (0, 0, 255), -1)
+    frames, truth = red_dot()
     assert iou(follow(load_tracker("nano", weights=tiny_nano), frames, truth[0]), truth).min() > 0.55
 
 
-def test_nano_keeps_the_contract(tiny_nano):
+@pytest.mark.parametrize("grid", [16, 12])
+@pytest.mark.parametrize("cells", [(0, 0), (2, -1), (-1, 2)])
+def test_v3s_smaller_grid_is_centred_on_the_last_box(tiny_v3, grid, cells):
+    """A box of 63.5 pixels has a template of 127, so a cell is 16 of the frame's pixels."""
+    tracker, box = make_tracker("nano", tiny_v3), np.array([[118.25, 118.25, 63.5, 63.5]])
+    frame, (x, y) = np.zeros((300, 300, 3), np.uint8), 150 + 16 * np.array(cells)
+    frame[y - 16 : y + 16, x - 16 : x + 16, 2] = 255
+    state = tracker.start([np.zeros_like(frame)], box) | {"grid": np.array([grid])}
+    look = tracker.look(state, [frame], np.ones(1))
+    assert divmod(look["maps"][0, 1].argmax(), 33) == (16 + 2 * cells[1], 16 + 2 * cells[0])
+    moved = tracker.commit(state, look, np.array([[one.default for one in tracker.hyperparameters]]))
+    np.testing.assert_allclose(centres(moved["box"]), [[x, y]])
+
+
+def test_each_version_of_nano_has_its_own_defaults(tiny_nano, tiny_v3):
+    for weights, penalty_k, size_rate in ((tiny_v3, 0.138, 0.348), (tiny_nano, 0.15, 0.385)):
+        defaults = [one.default for one in make_tracker("nano", weights).hyperparameters]
+        assert defaults == pytest.approx([1, np.exp(-penalty_k), size_rate, 0.455, 0])
+
+
+def test_nano_keeps_the_contract(tiny_nano, tiny_v3):
     check_tracker(make_tracker("nano", tiny_nano))
+    check_tracker(make_tracker("nano", tiny_v3))
+
+
+def test_nano_refuses_files_that_do_not_belong_together(tiny_nano, tiny_v3, tmp_path):
+    backbone = shutil.copy(tiny_nano / "nanotrack_backbone.onnx", tmp_path)
+    head = shutil.copy(tiny_v3 / "nanotrack_head.onnx", tmp_path)
+    with pytest.raises(InputError, match=r"backbone\.onnx: not the backbone for NanoTrack V3's head"):
+        make_tracker("nano", tmp_path)
+    shutil.copy(backbone, head)
+    with pytest.raises(InputError, match=r"head\.onnx: not the head of NanoTrack V2 or V3"):
+        make_tracker("nano", tmp_path)
 
 
 @pytest.mark.parametrize("name", ["nano", "siamfc"])
