@@ -31,7 +31,8 @@ class OpenCVTracker:
             raise InputError(f"no tracker {name!r}; OpenCV's are {', '.join(PREFIX + known for known in CLASSES)}")
         if not hasattr(cv2, CLASSES[kind]):
             raise InputError(f"{name}: not in this build of OpenCV; replace opencv-python with opencv-contrib-python")
-        self.name, self._kind, self._parameters = name, getattr(cv2, CLASSES[kind]), []
+        self.name, self._kind = name, getattr(cv2, CLASSES[kind])
+        self._parameters: list[Any] = []
         self.files: tuple[Path, ...] = ()
         if kind == "nano":
             from hpenv.trackers.nano import find_models

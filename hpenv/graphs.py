@@ -19,7 +19,7 @@ def with_grid(head: onnx.ModelProto, old: int, new: int) -> onnx.ModelProto:
     """
     graph = head.graph
     del graph.value_info[:]
-    resized = {}
+    resized: dict[int, int] = {}
     for tensor in (graph.input[1], *graph.output):
         for side in tensor.type.tensor_type.shape.dim[2:]:
             before, after = side.dim_value or old, (side.dim_value or old) + new - old

@@ -20,7 +20,7 @@ from hpenv.data import Sequence, open_dataset
 from hpenv.data.generated import generated_dataset
 from hpenv.env_view import EnvView
 from hpenv.errors import InputError
-from hpenv.experiments.evaluation import saved_runs
+from hpenv.experiments.evaluation import confidence_files, saved_runs
 from hpenv.experiments.evaluation.comparison import Comparison
 from hpenv.experiments.evaluation.datasets import run_methods
 from hpenv.experiments.evaluation.methods import Method, name_of
@@ -91,7 +91,7 @@ def evaluate(
     }
     with nullcontext(out) if out is not None else tempfile.TemporaryDirectory() as place:
         folder = Path(place)
-        outputs = (*page.OUTPUTS, "boxes", "records", *Got10k.outputs, *rules.outputs)
+        outputs = (*page.OUTPUTS, "boxes", confidence_files.FOLDER, "records", *Got10k.outputs, *rules.outputs)
         with claim(folder, "evaluate", settings, tuple(dict.fromkeys(outputs)), set_aside=True):
             page.withdraw(folder)
             for name in rules.outputs:

@@ -36,11 +36,10 @@ class Comparison:
 
     @cached_property
     def scored(self) -> dict[str, list[list[Scored]]]:
-        def score(records: list[Record]) -> list[Scored]:
-            pairs = zip(self.sequences, records, strict=True)
-            return [one for pair in pairs if (one := self.protocol.score(*pair))]
-
-        return {name: [score(records) for records in seeds] for name, seeds in self.records.items()}
+        return {
+            name: [self.protocol.score_all(self.sequences, records) for records in seeds]
+            for name, seeds in self.records.items()
+        }
 
     @cached_property
     def with_truth(self) -> list[Sequence]:
@@ -92,7 +91,10 @@ class Comparison:
     @cached_property
     def rules(self) -> list[str]:
         """Whose rules the scores follow, in sentences."""
-        return self.protocol.rules(self.with_truth) if self.with_truth else []
+        if not self.with_truth:
+            return []
+        remarks = (one for name, seeds in self.records.items() for one in self.protocol.remarks(name, seeds[0]))
+        return [*self.protocol.rules(self.with_truth), *remarks]
 
     def scores(self, method: str, figure: str) -> Array:
         """(seeds, sequences)"""

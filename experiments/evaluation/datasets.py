@@ -7,6 +7,7 @@ from hpenv.data import Sequence
 from hpenv.data.annotations import write_boxes
 from hpenv.errors import InputError
 from hpenv.experiments.console import progress_bar
+from hpenv.experiments.evaluation import confidence_files
 from hpenv.experiments.evaluation.methods import Method
 from hpenv.experiments.evaluation.protocols.base import Protocol
 from hpenv.experiments.evaluation.records import Record, read_record, write_record
@@ -56,6 +57,7 @@ def _length(sequence: Sequence) -> int:
 
 def _run_or_reuse(method: Method, identity: str, sequence: Sequence, protocol: Protocol, folder: Path) -> Record | str:
     path, boxes = folder / "records" / f"{sequence.name}.npz", folder / "boxes" / f"{sequence.name}.txt"
+    confidence = folder / confidence_files.FOLDER / boxes.name
     try:
         truth = sequence.annotation
         key = digest(
@@ -70,10 +72,13 @@ def _run_or_reuse(method: Method, identity: str, sequence: Sequence, protocol: P
         )
         if (record := read_record(path, key)) is None:
             boxes.unlink(missing_ok=True)
+            confidence.unlink(missing_ok=True)
             record = play_sequence(method, sequence, protocol)
             write_record(path, record, key)
     except InputError as error:
         return str(error)
     assert record.seconds is not None
+    if record.has_confidence:
+        confidence_files.write(confidence, record.traces["confidence"])
     write_boxes(boxes, record.first_pass(len(record.seconds), protocol.restarts))
     return record

@@ -1,5 +1,6 @@
 """Matching a file of saved boxes to a sequence's truth: which target it follows, its columns, and its frames."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,9 +17,19 @@ _SAME_TARGET = 0.5  # IoU
 _ROUNDING = 1.5  # pixels: trackers round, and count from 0 or 1
 
 
-def read_boxes(path: Path, sequence: Sequence) -> Array:
-    """From a file in any form that an annotation may have."""
-    return _beside_the_truth(path, _target(path, sequence), sequence)
+def read_boxes(
+    path: Path, sequence: Sequence, confidence_beside: Callable[[int], Array | None]
+) -> tuple[Array, Array | None]:
+    """From a file in any form that an annotation may have, with their confidence if there is any.
+
+    That is a column of the file, or else what `confidence_beside` gives for the file's number of rows.
+    """
+    target = _target(path, sequence)
+    confidence = confidence_beside(len(target.boxes)) if target.confidence is None else target.confidence
+    if confidence is None:
+        return _beside_the_truth(path, target.boxes, target.start, sequence), None
+    table = _beside_the_truth(path, np.column_stack([target.boxes, confidence]), target.start, sequence)
+    return table[:, :4], table[:, 4]
 
 
 def _first_overlap(boxes: Array, sequence: Sequence) -> float:
@@ -71,16 +82,16 @@ def _closest(path: Path, sequence: Sequence, trusted: bool) -> Annotation:
     return target
 
 
-def _beside_the_truth(path: Path, target: Annotation, sequence: Sequence) -> Array:
+def _beside_the_truth(path: Path, table: Array, start: int | None, sequence: Sequence) -> Array:
     """A row for each of the truth's. That may cover only a part of the video, while `track` goes on to its end."""
-    offset, rows, boxes = sequence.offset or 0, len(sequence.boxes), target.boxes
-    if target.start is not None:
-        if target.start > (first := offset + first_frame(sequence)) + 1:  # some trackers leave out the given box
-            raise InputError(f"{path}: begins {target.start - first} frames after the first box of {sequence.name}")
-        boxes = np.vstack([np.full((target.start, 4), np.nan), boxes])[offset:]
-        return boxes if sequence.offset is None else boxes[:rows]
-    if sequence.offset is None or len(boxes) <= rows:
-        return boxes
-    if np.isnan(boxes[:offset]).all():
-        boxes = boxes[offset:]
-    return boxes[:rows] if offset + len(boxes) == len(sequence.source) else boxes
+    offset, rows = sequence.offset or 0, len(sequence.boxes)
+    if start is not None:
+        if start > (first := offset + first_frame(sequence)) + 1:  # some trackers leave out the given box
+            raise InputError(f"{path}: begins {start - first} frames after the first box of {sequence.name}")
+        table = np.vstack([np.full((start, table.shape[1]), np.nan), table])[offset:]
+        return table if sequence.offset is None else table[:rows]
+    if sequence.offset is None or len(table) <= rows:
+        return table
+    if np.isnan(table[:offset, :4]).all():
+        table = table[offset:]
+    return table[:rows] if offset + len(table) == len(sequence.source) else table

@@ -20,6 +20,7 @@ class Run:
     failed: bool = False  # the protocol stopped it
     backward: bool = False  # its boxes go from `start` toward the first frame
     repetition: int = 0  # toolkits run a stochastic tracker several times
+    confidence: Array | None = None  # of each box, where it was read from saved results
 
     @property
     def frames(self) -> Array:
@@ -39,6 +40,16 @@ class Record:
     thumbnails: dict[int, bytes] = field(default_factory=dict)  # JPEG, by the frame where the target was lost
     worst_run: int = 0
     worst_traces: dict[str, Array] = field(default_factory=dict)  # empty if it is the first, which has `traces`
+
+    @property
+    def has_confidence(self) -> bool:
+        return self.confidence_of(self.runs[0]) is not None
+
+    def confidence_of(self, run: Run) -> Array | None:
+        """For each of the run's boxes, if it is known. NaN where the tracker gave none, as for the first."""
+        if run.confidence is None and run is self.runs[0] and "confidence" in self.traces:
+            return self.traces["confidence"][run.frames].astype(float)
+        return run.confidence
 
     def first_pass(self, rows: int, restarts: bool = False) -> Array:
         """A box a frame, NaN where the tracker was not running."""

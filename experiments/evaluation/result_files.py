@@ -11,24 +11,30 @@ from hpenv.data import Sequence
 from hpenv.data.annotations import json_files, run_lengths
 from hpenv.data.annotations.base import AnnotationFile, bounds, from_boxes
 from hpenv.errors import InputError
-from hpenv.experiments.evaluation import matching
+from hpenv.experiments.evaluation import confidence_files, matching
 
-# What VOT's toolkit writes in place of a box. It also has 0, for a frame that was skipped.
-STARTED, FAILED, TRACKED = 1, 2, -1
+# What VOT's toolkit writes in place of a box. A long-term tracker skips a frame on which it sees no target.
+SKIPPED, STARTED, FAILED, TRACKED = 0, 1, 2, -1
 _NO_BOX = [np.nan] * 4
 
 
 class Pass(NamedTuple):
     boxes: Array  # NaN where a row is empty
     codes: Array | None = None  # VOT's, for each row
+    confidence: Array | None = None
 
 
-def read(path: Path, sequence: Sequence) -> list[Pass]:
+def read(path: Path, sequence: Sequence, with_confidence: bool = False) -> list[Pass]:
     """OTB's toolkits keep all of a sequence's runs in one file. Other files hold one pass."""
+
+    def confidence_beside(rows: int) -> Array | None:
+        return confidence_files.read_beside(path, rows) if with_confidence else None
+
     if path.suffix == ".mat":
         return _otb_runs(path, _matlab_results(path))
     if path.suffix == ".bin":
-        return [_vot_pass(_vot_binary_rows(path))]
+        rows = _vot_binary_rows(path)
+        return [_vot_pass(rows, confidence_beside(len(rows)))]
     file = AnnotationFile(path)
     if path.suffix == ".json":
         runs = json_files.parse(file, file.text())
@@ -36,8 +42,10 @@ def read(path: Path, sequence: Sequence) -> list[Pass]:
             return _otb_runs(path, runs)
     lines = [line.strip() for line in file.text().splitlines() if line.strip()]
     if lines[:1] == [str(STARTED)] and (len(lines) == 1 or any("," in line or line == "0" for line in lines[1:3])):
-        return [_vot_pass([_vot_text_row(path, number, line) for number, line in enumerate(lines, 1)])]
-    return [Pass(matching.read_boxes(path, sequence))]
+        rows = [_vot_text_row(path, number, line) for number, line in enumerate(lines, 1)]
+        return [_vot_pass(rows, confidence_beside(len(rows)))]
+    boxes, confidence = matching.read_boxes(path, sequence, confidence_beside)
+    return [Pass(boxes, confidence=confidence)]
 
 
 def _matlab_results(path: Path) -> list[Any]:
@@ -64,9 +72,10 @@ def _otb_runs(path: Path, runs: list[Any]) -> list[Pass]:
     return [Pass(from_boxes(table).boxes) for table in tables]
 
 
-def _vot_pass(rows: list[int | list[float]]) -> Pass:
+def _vot_pass(rows: list[int | list[float]], confidence: Array | None) -> Pass:
     boxes = np.array([_NO_BOX if isinstance(row, int) else row for row in rows], float)
-    return Pass(from_boxes(boxes).boxes, np.array([row if isinstance(row, int) else TRACKED for row in rows]))
+    codes = np.array([row if isinstance(row, int) else TRACKED for row in rows])
+    return Pass(from_boxes(boxes).boxes, codes, confidence)
 
 
 def _vot_text_row(path: Path, number: int, line: str) -> int | list[float]:

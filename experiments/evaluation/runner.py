@@ -94,9 +94,7 @@ class _Player:
         self.updates, self.seconds = self.updates + 1, self.seconds + took
         if self._is_first_pass(run):
             self.first_pass_seconds[index] = took
-        if hasattr(tracker, "controller"):
-            ours: Any = tracker
-            run.log.note_choices(index, ours.controller.names, ours.targets.state["confidence"][0], ours.values[0])
+        run.log.note_choices(index, *_choices(tracker))
         self._note_boxes([run], run.boxes[-1][None], index, frame)
 
     def _advance_batch(self, batch: RunBatch, members: list[_ActiveRun], index: int, frame: Array) -> None:
@@ -131,6 +129,13 @@ class _Player:
         log = self.runs[record.worst_run].log
         record.thumbnails, record.worst_traces = log.pictures, log.traces(self.frame_count) if record.worst_run else {}
         return record
+
+
+def _choices(tracker: Any) -> tuple[list[str], float, Array]:
+    """The hyperparameters' names, the confidence, and the hyperparameters. Someone else's tracker has none of ours."""
+    if hasattr(tracker, "controller"):
+        return tracker.controller.names, tracker.targets.state["confidence"][0], tracker.values[0]
+    return [], tracker.confidence, np.empty(0)
 
 
 def play_sequence(method: Method, sequence: Sequence, protocol: Protocol) -> Record:

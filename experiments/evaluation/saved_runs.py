@@ -19,6 +19,7 @@ from hpenv.experiments.evaluation import matching, result_files
 from hpenv.experiments.evaluation.protocols import PROTOCOLS, choose_protocol, protocol_class
 from hpenv.experiments.evaluation.protocols.base import Protocol, first_frame
 from hpenv.experiments.evaluation.protocols.got10k import Got10k
+from hpenv.experiments.evaluation.protocols.long_term import LongTerm
 from hpenv.experiments.evaluation.protocols.otb import OnePass, Spatial, Temporal
 from hpenv.experiments.evaluation.protocols.vot import Restarts
 from hpenv.experiments.evaluation.protocols.vot2020 import Anchors
@@ -29,7 +30,8 @@ from hpenv.files import read_json
 _SUFFIXES = (*BOX_SUFFIXES, *EXPORT_SUFFIXES, ".mat", ".bin")
 _PYTRACKING_PREFIX = re.compile(r"^(?:uav|nfs|tpl)_")
 _NUMBERED = re.compile(r"(.+)_(\d{3}|\d{8})")  # a repetition or a run of TRE; or the frame of VOT's anchor
-_ONE_PASS = (OnePass, Got10k)
+_ONE_PASS = (OnePass, Got10k, LongTerm)
+_VOT_LONG_TERM = "longterm"  # the experiment's folder
 
 
 def _files(path: Path, suffixes: tuple[str, ...]) -> list[Path]:
@@ -47,8 +49,9 @@ class SavedRuns:
         self._names = {sequence.name for sequence in everything}
         self._shared_videos = {video for video, count in self._targets.items() if count > 1} - self._names
         self._loose_names = {otb.canonical(name): name for name in self._names}
-        # Our own boxes, or the VOT toolkit's usual experiment.
-        inner = [path / name for name in ("boxes", "baseline") if (path / name).is_dir() and name not in self._names]
+        # Our own boxes, or the VOT toolkit's usual experiments.
+        names = ("boxes", "baseline", _VOT_LONG_TERM)
+        inner = [path / name for name in names if (path / name).is_dir() and name not in self._names]
         self._folder = inner[0] if inner else path
 
     @cached_property
@@ -110,7 +113,7 @@ class SavedRuns:
             return Anchors
         passes = [one for file in files for one in result_files.read(file, sequence)]
         if passes[0].codes is not None:
-            return Restarts
+            return LongTerm if self._folder.resolve().name == _VOT_LONG_TERM else Restarts
         if len({len(one.boxes) for one in passes}) > 1:
             return Temporal
         return Spatial if len(passes) == 12 * len(files) else None
@@ -126,7 +129,17 @@ class SavedRuns:
             if self.our_protocol != protocol.name:
                 raise InputError(f"{self.path}: holds runs of {self.our_protocol}, which are not {protocol.name}'s")
             return [self._our_record(sequence, protocol) for sequence in sequences]
-        return [self._record(sequence, protocol) for sequence in sequences]
+        records = [self._record(sequence, protocol) for sequence in sequences]
+        if protocol.uses_confidence:
+            self._require_all_or_no_confidence(sequences, records)
+        return records
+
+    def _require_all_or_no_confidence(self, sequences: list[Sequence], records: list[Record]) -> None:
+        """They share one threshold, so a lost file would change every sequence's score."""
+        pairs = [(sequence, run) for sequence, one in zip(sequences, records, strict=True) for run in one.runs]
+        lacking = [sequence.name for sequence, run in pairs if run.confidence is None]
+        if 0 < len(lacking) < len(pairs):
+            raise InputError(f"{self.path}: no confidence for {len(lacking)} of {len(pairs)} runs, first {lacking[0]}")
 
     def _our_record(self, sequence: Sequence, protocol: Protocol) -> Record:
         path = self._folder.parent / "records" / f"{self._files_of(sequence)[0].stem}.npz"
@@ -138,13 +151,19 @@ class SavedRuns:
 
     def _record(self, sequence: Sequence, protocol: Protocol) -> Record:
         extent = None if isinstance(protocol, OnePass) else sequence.frame_size
-        passes = [(file, one) for file in self._files_of(sequence) for one in result_files.read(file, sequence)]
+        passes = [
+            (file, one)
+            for file in self._files_of(sequence)
+            for one in result_files.read(file, sequence, protocol.uses_confidence)
+        ]
         if protocol.restarts:
             runs = [run for number, pair in enumerate(passes) for run in _restarted(*pair, sequence, number)]
         elif isinstance(protocol, _ONE_PASS):
             # A file of several runs is TRE's, whose first is the one pass. Several files are repetitions.
             whole = dict(reversed(passes))
-            runs = [_one_pass(file, one, sequence, number) for number, (file, one) in enumerate(whole.items())]
+            runs = [
+                _one_pass(file, one, sequence, protocol, number) for number, (file, one) in enumerate(whole.items())
+            ]
             if self._targets[sequence.video] > 1:
                 for file, one in whole.items():
                     matching.require_target(file, one.boxes, sequence)
@@ -169,9 +188,17 @@ def protocol_for(
     return (kind or (Got10k if Got10k.is_own(sequences) else OnePass)).for_data(sequences, source, vot_year)
 
 
-def _one_pass(file: Path, saved: result_files.Pass, sequence: Sequence, repetition: int) -> Run:
-    if saved.codes is not None and (_anchor(file) is not None or (saved.codes[1:] != result_files.TRACKED).any()):
-        raise InputError(f"{file}: is a run of VOT's, with restarts or from an anchor; score it with --protocol vot")
+def _one_pass(file: Path, saved: result_files.Pass, sequence: Sequence, protocol: Protocol, repetition: int) -> Run:
+    if saved.codes is not None:
+        if (
+            _anchor(file) is not None
+            or not np.isin(saved.codes[1:], (result_files.TRACKED, result_files.SKIPPED)).all()
+        ):
+            raise InputError(
+                f"{file}: is a run of VOT's, with restarts or from an anchor; score it with --protocol vot"
+            )
+        if result_files.SKIPPED in saved.codes and not isinstance(protocol, LongTerm):
+            raise InputError(f"{file}: is a run of VOT's that skips frames; score it with --protocol long-term")
     rows, start = len(sequence.boxes), first_frame(sequence)
     if len(saved.boxes) < rows:
         raise _row_count(file, len(saved.boxes), sequence, rows)
@@ -180,7 +207,12 @@ def _one_pass(file: Path, saved: result_files.Pass, sequence: Sequence, repetiti
             f"{_row_count(file, len(saved.boxes), sequence, rows)}; extra rows are cut only for LaSOT, "
             "whose box files need its toolkit's absent/ folder beside them"
         )
-    return Run(start, saved.boxes[start:rows], repetition=repetition)
+    run = Run(start, saved.boxes[start:rows], repetition=repetition)
+    if saved.confidence is not None:
+        run.confidence = saved.confidence[start:rows].copy()
+        if saved.codes is None:  # `track` writes 1 for the box that it was given, and `evaluate` nothing
+            run.confidence[0] = np.nan
+    return run
 
 
 def _restarted(file: Path, saved: result_files.Pass, sequence: Sequence, repetition: int) -> Iterator[Run]:

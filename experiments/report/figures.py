@@ -6,6 +6,7 @@ import numpy as np
 
 from hpenv.data import otb
 from hpenv.experiments.evaluation.comparison import Comparison
+from hpenv.experiments.evaluation.protocols import long_term
 from hpenv.experiments.evaluation.protocols.base import AUC, NORMALISED_PRECISION, PRECISION, mean_curves
 from hpenv.experiments.evaluation.toolkits import THRESHOLDS
 from hpenv.experiments.report import glossary
@@ -43,6 +44,38 @@ def _curve_plot(comparison: Comparison, curve: str, group: str | None = None) ->
     return Plot(title, x_label, "Share of frames", best_first, (0, 1), note)
 
 
+def _long_term_plots(comparison: Comparison) -> dict[str, Plot]:
+    trade_offs, f_scores = [], []
+    for method in ranked(comparison):
+        precision, recall = np.mean([long_term.precision_and_recall(seed) for seed in comparison.scored[method]], 0)
+        score = comparison.methods[method][comparison.measure]
+        # No box reaches the first threshold. A method with no confidence is then one point.
+        points = dict.fromkeys(zip(recall[1:], precision[1:], strict=True))
+        x, y = zip(*points, strict=True)
+        trade_offs.append(method_line(comparison, method, x, y, score))
+        ranks = np.linspace(0, 1, len(recall))
+        f_scores.append(method_line(comparison, method, ranks, long_term.f_scores(precision, recall), score))
+    legend = "The legend gives the highest F-score."
+    return {
+        "precision_recall": Plot(
+            "Tracking precision and recall",
+            "Recall",
+            "Precision",
+            trade_offs,
+            (0, 1),
+            f"Each point of a line is one confidence threshold. {legend}",
+        ),
+        "f_score": Plot(
+            "F-score",
+            "Rank of the threshold",
+            "F-score",
+            f_scores,
+            (0, 1),
+            f"The threshold falls from the method's highest confidence, at 0, to its lowest, at 1. {legend}",
+        ),
+    }
+
+
 def headline_plots(comparison: Comparison) -> dict[str, Plot]:
     methods, measure = comparison.methods, comparison.measure
     lines = []
@@ -53,6 +86,8 @@ def headline_plots(comparison: Comparison) -> dict[str, Plot]:
     if lines:
         note = f"A failed run counts as zero from then on. The legend gives {titles(comparison)[measure]}."
         plots = {"eao": Plot("Expected overlap", "Run length, frames", "Mean overlap", lines, (0, 1), note)}
+    elif isinstance(comparison.protocol, long_term.LongTerm):
+        plots = _long_term_plots(comparison)
     else:
         plots = {name: _curve_plot(comparison, name) for name in _CURVES}
     for name, against in {"speed": "fps", "accuracy_robustness": "robustness"}.items():

@@ -10,7 +10,7 @@ OTHER_MEASURES = (
 )
 # Each holds for every built-in tracker, whether it searches several sizes or predicts the size.
 TRACES = {
-    "confidence": "The height of the chosen peak in the heat-map, the tracker's score for each position.",
+    "confidence": "The tracker's own score for its box, such as the height of the chosen peak in its heat-map.",
     "scale_step": "How large a change of size the tracker considers in one frame.",
     "scale_penalty": "Lower values favour keeping the box's size or shape; 1 is no penalty.",
     "scale_rate": "How far the box's size moves toward the newly estimated size.",
@@ -45,7 +45,7 @@ def baseline_of(method: str) -> str | None:
 
 def baselines(comparison: Comparison) -> dict[str, str]:
     """Those that the page shows. Saved boxes in a folder of such a name are not known to be ours."""
-    ours = [name for name, seeds in comparison.records.items() if seeds[0][0].traces]
+    ours = [name for name, seeds in comparison.records.items() if seeds[0][0].traces.keys() - {"confidence"}]
     shown = {baseline_of(name) for name in (*ours, *comparison.reference_gains)}
     return {name: meaning for name, meaning in BASELINES.items() if name in shown}
 

@@ -40,6 +40,8 @@ def withdraw(out: Path) -> None:
         "precision",
         "normalised_precision",
         "eao",
+        "precision_recall",
+        "f_score",
         "speed",
         "accuracy_robustness",
         "learning",

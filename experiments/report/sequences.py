@@ -56,7 +56,8 @@ def details(comparison: Comparison) -> list[Detail]:
                 detail.pictures_left_out = room < 0
         for name, lines in traces.items():
             if any(varies(line.y) for line in lines):
-                y_range = (0, 1) if name == "confidence" else None
+                is_share = name == "confidence" and not any((np.abs(line.y - 0.5) > 0.5).any() for line in lines)
+                y_range = (0, 1) if is_share else None
                 detail.traces.append(
                     Plot(glossary.title(name), "Frame", "", lines, y_range, glossary.TRACES.get(name, ""))
                 )

@@ -21,6 +21,7 @@ PROTOCOLS = {
     "tre": Row("otb:Temporal", "temporal robustness, 20 starts a sequence"),
     "sre": Row("otb:Spatial", "spatial robustness, 12 perturbed first boxes"),
     "got10k": Row("got10k:Got10k", "one pass, with frames pooled over sequences as GOT-10k does"),
+    "long-term": Row("long_term:LongTerm", "one pass, scored by F-score from each frame's confidence, as in VOT-LT"),
     "anchors": Row("vot2020:Anchors", "VOT from 2020 on, a run from each anchor frame"),
     "vot": Row("vot:Restarts", "VOT up to 2019, restarted after each failure"),
 }

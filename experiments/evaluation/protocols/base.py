@@ -55,6 +55,7 @@ class Protocol:
     needs_truth: ClassVar[bool] = True  # whether starting runs takes more than the first box
     restarts: ClassVar[bool] = False
     begins_with_one_pass: ClassVar[bool] = True  # whether its first run is an ordinary, whole one
+    uses_confidence: ClassVar[bool] = False  # whether `score` must read it beside saved boxes
     outputs: ClassVar[tuple[str, ...]] = ()  # the files that `write_outputs` writes
 
     @classmethod
@@ -113,6 +114,10 @@ class Protocol:
         about = {"fps": record.fps, "frames": len(sequence.boxes)}
         return Scored(sequence, record, curves, metrics | about, np.array([metrics["auc"], 1.0]))
 
+    def score_all(self, sequences: list[Sequence], records: list[Record]) -> list[Scored]:
+        """One seed of one method, on the sequences that can be scored."""
+        return [one for pair in zip(sequences, records, strict=True) if (one := self.score(*pair))]
+
     def combine(self, tallies: Array) -> Array:
         """The headline measure from summed tallies. Leading axes, such as a bootstrap's draws, are kept."""
         return tallies[..., 0] / np.maximum(tallies[..., 1], 1e-12)
@@ -131,6 +136,10 @@ class Protocol:
     def rules(self, sequences: list[Sequence]) -> list[str]:
         """Whose rules the scores follow, in sentences for the report."""
         return list(dict.fromkeys(toolkit_of(sequence).rules for sequence in sequences))
+
+    def remarks(self, method: str, records: list[Record]) -> list[str]:
+        """Sentences on how the rules were applied to this method, where that differs from the usual."""
+        return []
 
     def about(self) -> dict[str, Any]:
         """Its settings, for summary.json."""

@@ -13,7 +13,7 @@ from hpenv.errors import InputError
 from hpenv.files import read_text
 
 MOST_BYTES = 200_000_000  # about five million rows
-_BY_FRAME = ("boxes", "polygons", "written", "hidden", "anchors")
+_BY_FRAME = ("boxes", "polygons", "written", "hidden", "anchors", "confidence")
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Annotation:
     start: int | None = None  # the frame of the first row, where the rows need not cover the video
     from_masks: bool = False  # the rows were VOT's masks, which it has had since 2020
     maybe_corners: bool = False  # the file alone cannot show that its last two columns are sizes
+    confidence: Array | None = None  # where the file is a tracker's, and has such a column
 
     def __getitem__(self, rows: slice) -> "Annotation":
         cut = {name: array[rows] for name in _BY_FRAME if (array := getattr(self, name)) is not None}

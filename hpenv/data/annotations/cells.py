@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hpenv.arrays import Array
 from hpenv.data.annotations.base import AnnotationFile
 
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
@@ -61,6 +62,12 @@ def number(cell: str) -> float | None:
         return float(cell)
     except ValueError:
         return np.nan if cell.lower() in _MISSING else None
+
+
+def confidence_in(cells: list[str]) -> Array | None:
+    """NaN for a cell that holds no number, and None if none does. A spreadsheet may have written a decimal comma."""
+    values = np.array([number(cell.replace(",", ".")) for cell in cells], float)
+    return None if np.isnan(values).all() else values
 
 
 def settle_marks(file: AnnotationFile, rows: list[Row], columns: range | list[int]) -> None:

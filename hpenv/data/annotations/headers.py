@@ -22,6 +22,7 @@ _COORDINATES = {name for spellings in _FORMS.values() for spelling in spellings 
 _FRAME = ("frame", "frameid", "framenumber", "framenum", "frameno", "frameindex", "frameidx", "fn", "iname")
 _ID = ("trackid", "trackerid", "objectid", "objid", "targetid", "id", "track", "object", "target")
 _LABEL = ("label", "class", "classname", "cname", "name")
+_CONFIDENCE = ("confidence", "conf", "score")
 ADVICE = "name the columns in a first row, such as x,y,w,h or frame,id,x,y,w,h or xmin,ymin,xmax,ymax"
 
 
@@ -35,6 +36,7 @@ class Columns:
     first_frame: int | None = None  # the number of the video's first frame, where the format fixes it
     vague: bool = False  # x and y, which in shares of the frame are as often the centre as the corner
     percent: bool = False
+    confidence: int | None = None
 
 
 def _plain(cell: str) -> str:
@@ -54,7 +56,8 @@ def named_columns(header: list[str]) -> Columns | None:
                 from_zero = "fn" in names or {"confidence", "lost"} <= set(names)  # DarkLabel's and our own
                 first_frame = 0 if from_zero else 1 if header[box[0]].lower().strip("<>") == "bb_left" else None
                 frame, vague, percent = column(_FRAME), spelling[0] == "x", "%" in header[box[0]]
-                return Columns(form, box, frame, column(_ID), column(_LABEL), first_frame, vague, percent)
+                confidence = column(_CONFIDENCE)
+                return Columns(form, box, frame, column(_ID), column(_LABEL), first_frame, vague, percent, confidence)
     return None
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from hpenv.data.annotations import label_studio
 from hpenv.data.annotations.base import AnnotationFile, Targets
+from hpenv.data.annotations.cells import confidence_in
 from hpenv.data.annotations.tracks import by_id, to_targets
 from hpenv.errors import InputError
 
@@ -31,9 +32,9 @@ def read(file: AnnotationFile, text: str) -> Targets:
         if items and "frame" in items[0]:
             boxes = np.array([[item[key] for key in "xywh"] for item in items], float).reshape(len(items), 4)
             frames = np.array([float(item["frame"]) for item in items])
-            return to_targets(
-                file, by_id(np.array([str(item.get("id", 1)).removesuffix(".0") for item in items]), frames, boxes)
-            )
+            ids = np.array([str(item.get("id", 1)).removesuffix(".0") for item in items])
+            confidence = confidence_in([str(item.get("confidence", "")) for item in items])
+            return to_targets(file, by_id(ids, frames, boxes, confidence=confidence))
         return to_targets(file, label_studio.tracks(file, items))
     except InputError:
         raise

@@ -10,7 +10,7 @@ import numpy as np
 from hpenv.arrays import Array
 from hpenv.data.annotations import doubts, run_lengths
 from hpenv.data.annotations.base import AnnotationFile, Targets, bounds, from_boxes
-from hpenv.data.annotations.cells import Row, number, numbers, settle_marks, split_rows
+from hpenv.data.annotations.cells import Row, confidence_in, number, numbers, settle_marks, split_rows
 from hpenv.data.annotations.headers import ADVICE, Columns, take_header
 from hpenv.data.annotations.tracks import by_id, check_frames, to_targets
 
@@ -94,7 +94,8 @@ def _unnamed(file: AnnotationFile, table: Array, trusted: bool) -> Targets:
     if width > 6 and np.isin(table[:, 6], (0, 1)).all() and table[:, 6].any():
         table = table[table[:, 6] == 1]  # MOT's ground truth marks the rows that are not scored with 0
     frames = table[:, 0] - min(table[:, 0].min(), 1)  # they count from 1, but some programs count from 0
-    targets = to_targets(file, by_id(table[:, 1], frames, table[:, 2:6]))
+    confidence = table[:, 6] if width > 6 else None
+    targets = to_targets(file, by_id(table[:, 1], frames, table[:, 2:6], confidence=confidence))
     return targets if trusted else _question_sizes(file, targets, is_standard=width > 8)
 
 
@@ -145,16 +146,17 @@ def _named(file: AnnotationFile, columns: Columns, rows: list[Row]) -> Targets:
             raise file.error(_FRACTIONS)
         values *= np.resize(file.frame_size, values.shape[1]) / (100 if columns.percent else 1)
     boxes, polygons = _in_form(columns.form, values)
+    confidence = None if columns.confidence is None else confidence_in(_column(rows, columns.confidence))
     if columns.frame is None:
-        return {"": from_boxes(boxes, polygons)}
+        return {"": replace(from_boxes(boxes, polygons), confidence=confidence)}
     written = [re.sub(r"(?<=\d)[,.](?=\d{3}$)(?!000$)", "", cell) for cell in _column(rows, columns.frame)]
     ids, by_name = _ids(rows, columns, written), number(written[0]) is None
     frames = np.array([np.nan if (frame := number(cell)) is None else frame for cell in written])
     in_turn = len(set(written)) == len(written) if by_name else (np.diff(frames) == 1).all()
     if ids is None and in_turn:
-        return {"": from_boxes(boxes, polygons)}
+        return {"": replace(from_boxes(boxes, polygons), confidence=confidence)}
     frames = _image_numbers(file, written) if by_name else _from_zero(file, frames, columns.first_frame)
-    return to_targets(file, by_id(np.array(ids or [""] * len(rows)), frames, boxes, polygons))
+    return to_targets(file, by_id(np.array(ids or [""] * len(rows)), frames, boxes, polygons, confidence))
 
 
 def _column(rows: list[Row], column: int) -> list[str]:

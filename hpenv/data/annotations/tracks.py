@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +18,12 @@ class Track(NamedTuple):
     frames: Array  # from 0
     boxes: Array
     polygons: Array | None = None
+    confidence: Array | None = None
 
 
-def by_id(ids: Array, frames: Array, boxes: Array, polygons: Array | None = None) -> list[Track]:
+def by_id(
+    ids: Array, frames: Array, boxes: Array, polygons: Array | None = None, confidence: Array | None = None
+) -> list[Track]:
     """Ids that are numbers sort as numbers."""
     names, numbers = np.unique(ids, return_inverse=True)
     groups = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
@@ -29,6 +33,7 @@ def by_id(ids: Array, frames: Array, boxes: Array, polygons: Array | None = None
             frames[rows],
             boxes[rows],
             None if polygons is None else polygons[rows],
+            None if confidence is None else confidence[rows],
         )
         for name, rows in zip(names.tolist(), groups, strict=True)
     ]
@@ -64,8 +69,12 @@ def to_targets(file: AnnotationFile, tracks: Iterable[Track], span: range | None
             raise file.error(f"its targets last more than {MOST_ROWS:,} frames in all, the limit for one file")
         name = re.sub(r"[^\w+-]", "_", track.id)[:60]  # it becomes a part of file names
         name = f"{name}~{len(targets)}" if name in targets else name
-        polygons = None if track.polygons is None else _spread(track.polygons[shown], frames - start, length)
-        targets[name] = from_boxes(_spread(track.boxes[shown], frames - start, length), polygons, start)
+        polygons, confidence = (
+            None if values is None else _spread(values[shown], frames - start, length)
+            for values in (track.polygons, track.confidence)
+        )
+        boxes = _spread(track.boxes[shown], frames - start, length)
+        targets[name] = replace(from_boxes(boxes, polygons, start), confidence=confidence)
     if not targets:
         raise file.error("holds no boxes")
     return targets
