@@ -93,12 +93,14 @@ def test_with_clipped_bounds_v_is_the_best_q_within_them_and_the_policy_attains_
 
 def test_it_learns_to_track_better_than_the_defaults_on_video_that_it_has_not_seen():
     validation = Validation("SiamHP-Advantage-v0", {}, None, clips=32, length=100)
-    agent = NAF(tracking("SiamHP-Advantage-v0"), steps=8000, seed=0)
+    agents = [NAF(tracking("SiamHP-Advantage-v0"), steps=8000, seed=seed) for seed in range(3)]
 
-    def gain():
+    def gain(agent):
         return validation.gain(lambda observations, memory: (agent.predict(observations), memory))
 
-    agent.learn(600)  # through the warm start
-    assert gain() < 0.015
-    agent.learn(7400)
-    assert gain() > 0.025
+    for agent in agents:
+        agent.learn(600)  # through the warm start
+    assert gain(agents[0]) < 0.015
+    for agent in agents:
+        agent.learn(7400)
+    assert sum(map(gain, agents)) / len(agents) > 0.04  # so short a run gains from 0.02 to 0.09, by its seed
