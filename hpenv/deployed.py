@@ -17,6 +17,7 @@ from hpenv.inputs import as_boxes, as_frame
 from hpenv.policies import Policy, default_tracker, load_policy
 from hpenv.trackers import make_tracker
 from hpenv.trackers.base import State, Tracker, take
+from hpenv.trackers.common.confidence import reported
 
 
 class _Group(Protocol):
@@ -116,7 +117,7 @@ class MultiTracker(Generic[GroupT]):
 
     @property
     def confidence(self) -> Any:
-        """How well the last box matched the target, from 0 to 1."""
+        """The chance that the last box is on the target."""
         return self._answer(self._rows([group.confidence() for group in self._groups], np.empty(0)))
 
     @property
@@ -157,13 +158,15 @@ class _SteeredGroup:
         return self.targets.state["box"]
 
     def confidence(self) -> Array:
-        return np.minimum(np.maximum(self.targets.state["confidence"], 0), 1)
+        return np.minimum(np.maximum(self._reported()[0], 0), 1)
 
     def lost(self) -> Array:
-        state = self.targets.state
-        if "lost" in state:
-            return state["lost"]
-        return state["confidence"] < getattr(self._controller.tracker, "lost_below", 0.25)
+        return self._reported()[1]
+
+    def _reported(self) -> tuple[Array, Array]:
+        if not self.targets.look:  # the boxes are still the user's own
+            return np.ones(len(self.ids)), np.zeros(len(self.ids), bool)
+        return reported(self._controller.tracker, self.targets.state)
 
 
 class DeployedTracker(MultiTracker[_SteeredGroup]):

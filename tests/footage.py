@@ -2,12 +2,14 @@
 
 import os
 from itertools import islice
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 
 from hpenv.data.generated import generated_dataset
 from hpenv.data.writers import writer_for
+from hpenv.envs.absences import InterruptedClip
 
 
 def scene(number=0, length=12):
@@ -79,3 +81,17 @@ def moving_patch(length=25, step=(3, 1), growth=(1.0, 1.0), size=(40, 40), hidde
 def follow(tracker, frames, box):
     tracker.init(frames[0], box)
     return np.array([box, *(tracker.update(frame) for frame in frames[1:])])
+
+
+def interrupted_patch(kind, start, gap, seed, length):
+    """`moving_patch`, which leaves for `gap` frames. The other footage is generated video."""
+
+    def as_clip(frames, boxes):
+        rows = np.arange(len(boxes))
+        return SimpleNamespace(
+            sequence=None, shrink=1, rows=rows, boxes=boxes, first_box=boxes[0], frame=frames.__getitem__
+        )
+
+    clips = as_clip(*moving_patch(length, step=(1, 0))), as_clip(*scene(length=4))
+    clip = InterruptedClip(*clips, kind, start, gap, np.random.default_rng(seed))
+    return [clip.frame(index) for index in range(len(clip.rows))], clip.boxes

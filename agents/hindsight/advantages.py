@@ -9,6 +9,7 @@ from hpenv.arrays import Array
 from hpenv.controller import Targets
 from hpenv.envs.config import EnvConfig
 from hpenv.envs.episodes import Episodes, play, settle
+from hpenv.errors import InputError
 from hpenv.trackers.common.geometry import iou
 
 FORK_BELOW = 0.7  # boxes that overlap less have chosen different objects
@@ -29,6 +30,8 @@ class AdvantageMeter:
     frames_replayed: int = 0
 
     def __post_init__(self) -> None:
+        if self.config.time_price:
+            raise InputError("hindsight judges boxes alone, so it cannot learn with a time_price")
         self.values = self.config.controller.values(self.actions)
         self.delayed = np.tile(self.config.controller.delayed, 2)  # for each departure
         if self.config.reward == "advantage":

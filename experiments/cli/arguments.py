@@ -63,6 +63,11 @@ ENV_OPTIONS: dict[str, dict[str, Any]] = {
     "--augment": {"action": argparse.BooleanOptionalAction, "help": "vary the training clips"},
     "--run-in": {"type": at_least(0), "help": "most frames tracked at the defaults before an episode"},
     "--favour-hard": {"action": argparse.BooleanOptionalAction, "help": "play hard sequences more often"},
+    "--absences": {"type": float, "help": "the share of clips in which the target leaves and returns"},
+    "--time-price": {
+        "type": float,
+        "help": "the IoU that a millisecond a frame is worth, if the tracker counts its cost",
+    },
 }
 # One that is left out is absent from the arguments, and the id given by --env decides.
 OPTIONS |= {option: details | {"default": argparse.SUPPRESS} for option, details in ENV_OPTIONS.items()}

@@ -7,6 +7,7 @@ from hpenv.controller import Targets, TrackerController
 from hpenv.inputs import as_boxes
 from hpenv.policies import Policy
 from hpenv.trackers.base import State, Tracker
+from hpenv.trackers.common.confidence import reported
 
 BATCH_SIZE = 8  # more no longer fit the processor's cache
 
@@ -26,7 +27,7 @@ class RunBatch:
 
     @property
     def confidence(self) -> Array:
-        return self._parts[0].state["confidence"]
+        return reported(self._controller.tracker, self._parts[0].state)[0]
 
     def add(self, frame: Array, box: Array) -> None:
         self._parts.append(self._controller.start([frame], as_boxes(box, frame)))

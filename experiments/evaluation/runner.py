@@ -18,6 +18,7 @@ from hpenv.experiments.evaluation.methods import Method, OnlineTracker
 from hpenv.experiments.evaluation.protocols.base import Protocol, Start
 from hpenv.experiments.evaluation.records import Record, Run
 from hpenv.experiments.evaluation.run_log import RunLog
+from hpenv.trackers.common.confidence import reported
 from hpenv.trackers.common.geometry import iou
 
 REVERSAL_BYTES = 256_000_000  # of decoded frames, held at once to play a video backward
@@ -134,7 +135,8 @@ class _Player:
 def _choices(tracker: Any) -> tuple[list[str], float, Array]:
     """The hyperparameters' names, the confidence, and the hyperparameters. Someone else's tracker has none of ours."""
     if hasattr(tracker, "controller"):
-        return tracker.controller.names, tracker.targets.state["confidence"][0], tracker.values[0]
+        confidence, _ = reported(tracker.controller.tracker, tracker.targets.state)
+        return tracker.controller.names, confidence[0], tracker.values[0]
     return [], tracker.confidence, np.empty(0)
 
 

@@ -10,7 +10,7 @@ OTHER_MEASURES = (
 )
 # Each holds for every built-in tracker, whether it searches several sizes or predicts the size.
 TRACES = {
-    "confidence": "The tracker's own score for its box, such as the height of the chosen peak in its heat-map.",
+    "confidence": "The tracker's own score for its box. For the built-in ones, the chance that it is on the target.",
     "scale_step": "How large a change of size the tracker considers in one frame.",
     "scale_penalty": "Lower values favour keeping the box's size or shape; 1 is no penalty.",
     "scale_rate": "How far the box's size moves toward the newly estimated size.",

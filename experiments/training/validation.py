@@ -19,7 +19,7 @@ GROUP = 8  # clips that are played at once
 LONGEST_CLIP = 100
 MOST_CLIPS = 64
 STEPS_A_FRAME = 40  # of training, for each frame of one pass: the twelve passes then cost about a tenth of the run
-_PLAIN = {"reward": "iou", "patience": None, "augment": False, "run_in": 0, "favour_hard": False}
+_PLAIN = {"reward": "iou", "patience": None, "augment": False, "run_in": 0, "favour_hard": False, "absences": 0}
 
 Policy = Callable[[Array, State], tuple[Array, State]]
 

@@ -29,8 +29,8 @@ def updated_quality(quality: Array, overlap: Array, template_rate: Array) -> Arr
     return (1 - template_rate) * (1 - AGEING) * quality + template_rate * overlap
 
 
-def outlook(boxes: Array, quality: Array, true_sizes: Array, frames_left: Array) -> Array:
-    """What a tracker's state is worth over the coming frames. The credit is the agent's outlook less the twin's."""
+def outlook(boxes: Array, quality: Array, true_sizes: Array, frames: Array) -> Array:
+    """What a tracker's state is worth over the coming `frames`. The credit is the agent's outlook less the twin's."""
     shared = np.minimum(boxes[:, 2:], true_sizes).prod(1)
     centred_iou = shared / (boxes[:, 2:].prod(1) + true_sizes.prod(1) - shared)
-    return np.minimum(frames_left, CREDIT_FRAMES) * (centred_iou + TEMPLATE_WEIGHT * quality)
+    return frames * (centred_iou + TEMPLATE_WEIGHT * quality)

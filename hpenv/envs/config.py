@@ -38,6 +38,8 @@ class EnvConfig:
     augment: bool | Literal["real"] = False
     run_in: int = 0
     favour_hard: bool = False
+    absences: float = 0.0
+    time_price: float = 0.0
     downscale: bool = True
     threads: int = 1
     live: bool = False
@@ -51,6 +53,11 @@ class EnvConfig:
             raise InputError(f"no reward {self.reward!r}; choose from {', '.join(REWARDS)}, or give a function")
         if isinstance(self.augment, str) and self.augment != "real":
             raise InputError(f"augment must be True, False or 'real', not {self.augment!r}")
+        for name, most in ("absences", 1), ("time_price", np.inf):
+            if not (
+                isinstance(share := getattr(self, name), int | float) and 0 <= share <= most and np.isfinite(share)
+            ):
+                raise InputError(f"{name} must be a number from 0 to {most}, not {share!r}")
         if self.data is None:
             sequences = generated_dataset(self.split, self.generator)
         else:
@@ -58,6 +65,8 @@ class EnvConfig:
         self.controller = TrackerController(
             make_tracker(self.tracker, self.weights, self.threads), self.live, self.observation
         )
+        if self.time_price and not getattr(self.controller.tracker, "counts_cost", False):
+            raise InputError(f"time_price needs a tracker that counts its cost, and {self.tracker} does not")
         pixels = getattr(self.controller.tracker, "template_pixels", None) if self.downscale else None
         self.sampler = ClipSampler(sequences, self.clip_length + self.run_in, pixels)
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from hpenv.arrays import Array
 from hpenv.controller import Targets
-from hpenv.envs.advantage import coming_size, outlook, updated_quality
+from hpenv.envs.absences import KINDS, InterruptedClip
+from hpenv.envs.advantage import CREDIT_FRAMES, coming_size, outlook, updated_quality
 from hpenv.envs.augment import PLAYBACK_STEPS, AugmentedClip
 from hpenv.envs.clips import Clip
 from hpenv.envs.config import EnvConfig
@@ -78,6 +79,8 @@ def begin(
     clip: Clip = config.sampler.draw(rng, name, start, step)
     if augment:
         clip = AugmentedClip(clip, rng)
+    if config.absences and rng.random() < config.absences:
+        clip = _interrupted(config, clip, rng)
     run_in = min(int(rng.integers(config.run_in + 1)), max(len(clip.rows) - config.clip_length, 0))
 
     controller = config.controller
@@ -92,6 +95,14 @@ def begin(
         return episodes
     targets = episodes.targets  # nothing observes the twin, so it remembers only its scale step
     return replace(episodes, twin=replace(targets, memory={"scale_step": targets.memory["scale_step"]}))
+
+
+def _interrupted(config: EnvConfig, clip: Clip, rng: np.random.Generator) -> Clip:
+    """The target leaves in the episode's first half, for a tenth to a third of its length."""
+    other, length = config.sampler.draw(rng), min(config.clip_length, len(clip.rows))
+    kind = "black" if other.sequence.video == clip.sequence.video else str(rng.choice(KINDS))
+    start, gap = np.ceil(rng.uniform([0.1, 0.1], [0.5, 1 / 3]) * length).astype(int).tolist()
+    return InterruptedClip(clip, other, kind, start, gap, rng)
 
 
 def advance(config: EnvConfig, episodes: Episodes, values: Array) -> Episodes:
@@ -126,6 +137,8 @@ def settle(config: EnvConfig, episodes: Episodes) -> tuple[Episodes, Array, Arra
     else:
         failed = misses >= (config.patience or np.inf)
         rewards = np.where(failed, FAILURE_REWARD, info["iou"])
+    if config.time_price:
+        rewards = rewards - config.time_price * (info["cost"] - info.get("default_cost", 0))
     if callable(config.reward):
         for row, truth in enumerate(episodes.truth()):
             extra = {"failed": bool(failed[row]), "truth": truth * episodes.clips[row].shrink}
@@ -145,7 +158,8 @@ def _with_credit(config: EnvConfig, episodes: Episodes, info: Info) -> Episodes:
         )
 
     moments = zip(episodes.clips, episodes.time.tolist(), strict=True)
-    ahead = np.array([coming_size(clip.boxes, time) for clip, time in moments]), episodes.last - episodes.time
+    frames = np.minimum(episodes.last - episodes.time, getattr(controller.tracker, "size_lasts", CREDIT_FRAMES))
+    ahead = np.array([coming_size(clip.boxes, time) for clip, time in moments]), frames
     credit = outlook(episodes.targets.state["box"], quality[:, 0], *ahead)
     if episodes.twin is not None:
         credit = credit - outlook(episodes.twin.state["box"], quality[:, 1], *ahead)
@@ -165,6 +179,9 @@ def describe(config: EnvConfig, episodes: Episodes) -> Info:
     }
     if episodes.twin is not None:
         info["default_iou"] = np.where(visible, iou(episodes.twin.state["box"], truth), 0.0)
+    for name, targets in ("cost", episodes.targets), ("default_cost", episodes.twin):
+        if targets is not None and "cost" in targets.state:
+            info[name] = targets.state["cost"].copy()
     return info
 
 

@@ -57,6 +57,8 @@ class SiamHPEnv(HasConfig, gymnasium.Env[Array, Array]):
         augment: Change each clip's speed, direction, resolution, colour and more. "real" spares generated video.
         run_in: First track up to this many frames at the defaults, so that episodes start after drift.
         favour_hard: Often stay with a sequence after an episode that ended off the target.
+        absences: The share of clips in which the target leaves, and returns anywhere in the frame.
+        time_price: What the reward loses for each millisecond of a tracker that counts its `cost`.
         downscale: Cache frames at reduced size where the target is large.
         threads: Threads for the network.
         render_mode: "rgb_array" draws the boxes and the heat-map.

@@ -37,12 +37,7 @@ def five(*ranges: tuple[float, float, float]) -> tuple[Hyperparameter, ...]:
 class Tracker(Protocol):
     """One step in two halves, each on a batch. No method changes its arguments.
 
-    Optional attributes: `weights_hash`, which ties a policy to the weights; `template_pixels`,
-    the template's side in the network's input, below which cached video is never scaled; and
-    `lost_below`, the confidence under which the target counts as lost, unless the state has
-    its own "lost". An optional `candidate_boxes(state, look, hyperparameters)` gives the boxes of
-    `commit` without its update of the model, for trying many settings on one frame. `blends_template`
-    says that "template_rate" is the share by which the template moves to what is in the new box.
+    docs/own-tracker.md describes its optional members.
     """
 
     hyperparameters: tuple[Hyperparameter, ...]

@@ -14,6 +14,7 @@ from hpenv.files import digest
 from hpenv.graphs import with_free_sides, with_grid
 from hpenv.runtime import open_session, read_model
 from hpenv.trackers.base import MAP_SIDE, Hyperparameter, Look, State, five
+from hpenv.trackers.common.confidence import Calibration
 from hpenv.trackers.common.geometry import centres, crop, template_side, to_boxes
 from hpenv.trackers.common.search import EXPONENTS, frame_extents
 
@@ -40,6 +41,7 @@ class Version:
     takes_rgb: bool  # V2 is fed as `cv2.TrackerNano` feeds it, and V3 as its authors' code does
     penalty_k: float
     size_rate: float
+    calibration: Calibration
 
     @property
     def hyperparameters(self) -> tuple[Hyperparameter, ...]:
@@ -55,8 +57,18 @@ class Version:
         return [[self.channels, 8, 8], [self.channels, GRID, GRID], [2, side, side], [4, side, side]]
 
 
-V2 = Version("V2", channels=48, unscored=0, takes_rgb=True, penalty_k=0.15, size_rate=0.385)
-V3 = Version("V3", channels=96, unscored=1, takes_rgb=False, penalty_k=0.138, size_rate=0.348)
+V2 = Version(
+    "V2", channels=48, unscored=0, takes_rgb=True, penalty_k=0.15, size_rate=0.385, calibration=Calibration(-3.07, 0.72)
+)
+V3 = Version(
+    "V3",
+    channels=96,
+    unscored=1,
+    takes_rgb=False,
+    penalty_k=0.138,
+    size_rate=0.348,
+    calibration=Calibration(-3.44, 0.66),
+)
 
 
 def find_models(folder: str | Path | None) -> tuple[Path, Path]:
@@ -94,12 +106,11 @@ class Nano:
 
     hyperparameters = V2.hyperparameters  # an instance has those of its weights
     template_pixels = 127
-    lost_below = 0.7
 
     def __init__(self, weights: str | Path | None = None, threads: int = 1) -> None:
         backbone, head = find_models(weights)
         self.version = version_of(backbone, head)
-        self.hyperparameters = self.version.hyperparameters
+        self.hyperparameters, self.calibration = self.version.hyperparameters, self.version.calibration
         window = np.pad(np.hanning(GRID - self.version.unscored), (self.version.unscored, 0))
         self._window = np.outer(window, window).ravel()
         models = read_model(backbone), read_model(head)

@@ -9,6 +9,7 @@ import numpy as np
 from hpenv.arrays import Array
 from hpenv.trackers.base import MAP_SIDE, Look, State
 from hpenv.trackers.common.cells import TAP_OFFSETS
+from hpenv.trackers.common.confidence import Calibration
 from hpenv.trackers.common.embedded import SEARCH_GRID, TEMPLATE_PIXELS, Embedded, cut, template_weights
 from hpenv.trackers.common.fourier import Grid, from_part_products, part_products
 from hpenv.trackers.common.geometry import centres
@@ -29,7 +30,7 @@ def _scaled_taps(thousandths: int) -> Grid:
 
 class Siam(Siamese):
     template_pixels = TEMPLATE_PIXELS
-    lost_below = 0.12
+    calibration = Calibration(4.99, 2.55)
 
     def __init__(self, weights: str | Path | None = None, threads: int = 1) -> None:
         self.network = Embedded(weights, threads)

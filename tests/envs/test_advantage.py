@@ -137,3 +137,26 @@ def test_the_id_augments_real_video_only(tmp_path):
 def test_an_unknown_word_is_refused(argument):
     with pytest.raises(InputError, match="nonsense"):
         gym.make(ADVANTAGE_ID, **{argument: "nonsense"})
+
+
+def test_time_is_charged_at_its_price(tmp_path):
+    (tmp_path / "costly.py").write_text(
+        "from hpenv.trackers.siam import Siam\n"
+        "class Costly(Siam):\n"
+        "    counts_cost = True\n"
+        "    def commit(self, state, look, values):\n"
+        "        return super().commit(state, look, values) | {'cost': values[:, 2]}\n"
+        "    def start(self, frames, boxes):\n"
+        "        return super().start(frames, boxes) | {'cost': 0 * boxes[:, 0]}\n"
+    )
+
+    def first_reward(**arguments):
+        env = gym.make("SiamHP-Advantage-v0", tracker=f"{tmp_path}/costly.py:Costly", **arguments)
+        env.reset(seed=0)
+        return env.step(np.ones(5))[1]
+
+    # The scale rate stands for the cost: it is 1 at this action, and 0.59 for the twin.
+    assert first_reward() - first_reward(time_price=0.1) == pytest.approx(0.041)
+    assert first_reward(reward="iou") - first_reward(reward="iou", time_price=0.1) == pytest.approx(0.1)
+    with pytest.raises(ValueError, match="counts its cost"):
+        gym.make("SiamHP-v0", time_price=0.1)

@@ -13,6 +13,7 @@ from hpenv.arrays import Array
 from hpenv.forking import is_forked_child
 from hpenv.trackers.base import MAP_SIDE, Look, State, five, take, where
 from hpenv.trackers.common import recovery
+from hpenv.trackers.common.confidence import Calibration
 from hpenv.trackers.common.geometry import centres
 from hpenv.trackers.common.search import (
     EXPONENTS,
@@ -67,6 +68,7 @@ class Roam:
 
     hyperparameters = five((1.01, 1.08, 1.04), (0.9, 1.0, 0.98), (0.1, 1.0, 0.5), (0.0, 0.5, 0.2), (0.0, 2.0, 1.0))
     branches: tuple[str, ...] = ("response",)
+    calibration = Calibration(1.12, 0.99, -2.89)
 
     def __init__(self, weights: str | Path | None = None, threads: int = 1) -> None:
         self.threads = threads
@@ -182,6 +184,7 @@ class RoamPlusPlus(Roam):
 
     hyperparameters = five((1.01, 1.3, 1.15), (0.9, 1.0, 0.96), (0.1, 1.0, 0.6), (0.0, 0.5, 0.2), (0.0, 2.0, 1.0))
     branches = ("response", "regression")
+    calibration = Calibration(1.11, 0.58, -3.52)
 
     def zooms(self, scale_step: Array) -> Array:
         return np.ones((len(scale_step), 1))

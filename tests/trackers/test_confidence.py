@@ -1,0 +1,24 @@
+"""A tracker's confidence, as the chance that its box is on the target."""
+
+import numpy as np
+import pytest
+
+from hpenv import load_tracker
+from hpenv.data import generated_dataset
+from hpenv.trackers.common.geometry import iou
+
+
+@pytest.mark.parametrize("name", ["siam", "dcf", "roam"])
+def test_it_matches_how_often_the_box_is_right_on_video_that_it_was_not_fitted_to(name):
+    tracker, chances, right = load_tracker(name), [], []
+    sequences = generated_dataset("val", "lifelike")[:7]
+    for sequence, other in zip(sequences, sequences[1:], strict=False):
+        tracker.init(sequence.source.frame(0), sequence.boxes[0])
+        assert (tracker.confidence, tracker.lost) == (1, False)
+        for time in range(1, 40):
+            box = tracker.update((sequence if time < 30 else other).source.frame(time))
+            chances.append(tracker.confidence)
+            right.append(time < 30 and iou(np.array(box), sequence.boxes[time]) > 0.3)
+    chances, right = np.array(chances), np.array(right)
+    assert abs(chances.mean() - right.mean()) < 0.1
+    assert np.square(chances - right).mean() < right.var() / 2  # Brier's score, against the best constant's
