@@ -29,6 +29,7 @@ class NAFSettings(NoiseSettings):
     Args:
         preset: "fast" builds the networks from `feature_extractor` and `layers`. "paper" takes the paper's
             three convolutional networks in place of both.
+        paper_channels: The channels of those networks' later convolutions. The first has twice as many.
         action_bounds: "tanh" squashes mu, as the paper does. "clip" lets the quadratic peak beyond a bound, so that
             Q can rise all the way to it, which suits actions that work as switches. L is then diagonal.
         warm_start: Phase 1: regress mu on the environment's `default_action`.
@@ -44,6 +45,7 @@ class NAFSettings(NoiseSettings):
     """
 
     preset: str = choice("fast", "paper")
+    paper_channels: int = number(64, least=1)
     action_bounds: str = choice("tanh", "clip")
     warm_start: bool = True
     warm_start_batches: int = number(5000)
@@ -75,7 +77,7 @@ class NAF(OffPolicyAgent):
         if settings.preset == "fast":
             self.networks = small_networks(self.new_encoder, shape, settings.layers, actions, self.clips)
         elif is_heat_map(shape):
-            self.networks = paper_networks(shape[0], actions, self.clips)
+            self.networks = paper_networks(shape[0], settings.paper_channels, actions, self.clips)
         else:
             raise InputError("NAF's preset paper needs heat-maps as observations")
         self.networks.to(self.device)

@@ -8,26 +8,33 @@ from torch import Tensor, nn
 from hpenv.agents.extractors import feature_shape
 from hpenv.agents.networks import perceptron
 
-_PAPER_FEATURES = 64 * 4 * 4
 _FLAT_START = 1.5  # lowers a diagonal L at first, so that an action which does not matter adds little noise to Q
 
 
-def _paper_convolutions(planes: int) -> nn.Sequential:
-    return nn.Sequential(
-        *(nn.Conv2d(planes, 128, 5), nn.BatchNorm2d(128), nn.ReLU(), nn.MaxPool2d(2)),
-        *(nn.Conv2d(128, 64, 3), nn.BatchNorm2d(64), nn.ReLU(), nn.MaxPool2d(2)),
-        *(nn.Conv2d(64, 64, 3), nn.BatchNorm2d(64), nn.ReLU(), nn.Flatten()),
+class _ChannelsLast(nn.Sequential):
+    """In this layout, a CPU trains convolutions and pooling about three times as fast."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return super().forward(maps.to(memory_format=torch.channels_last))  # type: ignore[call-overload]
+
+
+def _paper_convolutions(planes: int, channels: int) -> nn.Sequential:
+    """They give `channels` maps of 4 x 4."""
+    return _ChannelsLast(
+        *(nn.Conv2d(planes, 2 * channels, 5), nn.BatchNorm2d(2 * channels), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(2 * channels, channels, 3), nn.BatchNorm2d(channels), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(channels, channels, 3), nn.BatchNorm2d(channels), nn.ReLU(), nn.Flatten()),
     )
 
 
 class _PaperFactor(nn.Module):
     """The paper's L reads the action too."""
 
-    def __init__(self, planes: int, actions: int, entries: int) -> None:
+    def __init__(self, planes: int, channels: int, actions: int, entries: int) -> None:
         super().__init__()
-        self.state = _paper_convolutions(planes)
-        self.action = nn.Sequential(perceptron(actions, 64, 1024), nn.ReLU())
-        self.joint = perceptron(_PAPER_FEATURES + 1024, 256, 256, entries)
+        self.state = _paper_convolutions(planes, channels)
+        self.action = nn.Sequential(perceptron(actions, 64, 16 * channels), nn.ReLU())
+        self.joint = perceptron(32 * channels, 256, 256, entries)
 
     def forward(self, features: Tensor, actions: Tensor) -> Tensor:
         return self.joint(torch.cat([self.state(features), self.action(actions)], 1))
@@ -92,10 +99,12 @@ def small_networks(
     return Networks(mu, shared, value, _Factor(perceptron(width, *layers, _entries(actions, clip))), actions)
 
 
-def paper_networks(planes: int, actions: int, clip: bool) -> Networks:
-    mu = nn.Sequential(_paper_convolutions(planes), perceptron(_PAPER_FEATURES, 128, 128, actions), _bounding(clip))
-    value = nn.Sequential(_paper_convolutions(planes), perceptron(_PAPER_FEATURES, 64, 64, 1))
-    return Networks(mu, nn.Sequential(), value, _PaperFactor(planes, actions, _entries(actions, clip)), actions)
+def paper_networks(planes: int, channels: int, actions: int, clip: bool) -> Networks:
+    width = 16 * channels
+    mu = nn.Sequential(_paper_convolutions(planes, channels), perceptron(width, 128, 128, actions), _bounding(clip))
+    value = nn.Sequential(_paper_convolutions(planes, channels), perceptron(width, 64, 64, 1))
+    factor = _PaperFactor(planes, channels, actions, _entries(actions, clip))
+    return Networks(mu, nn.Sequential(), value, factor, actions)
 
 
 def _bounding(clip: bool) -> nn.Module:

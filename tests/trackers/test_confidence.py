@@ -1,5 +1,7 @@
 """A tracker's confidence, as the chance that its box is on the target."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -12,7 +14,7 @@ from hpenv.trackers.common.geometry import iou
 def test_it_matches_how_often_the_box_is_right_on_video_that_it_was_not_fitted_to(name):
     tracker, chances, right = load_tracker(name), [], []
     sequences = generated_dataset("val", "lifelike")[:7]
-    for sequence, other in zip(sequences, sequences[1:], strict=False):
+    for sequence, other in pairwise(sequences):
         tracker.init(sequence.source.frame(0), sequence.boxes[0])
         assert (tracker.confidence, tracker.lost) == (1, False)
         for time in range(1, 40):
