@@ -15,7 +15,7 @@ class _ChannelsLast(nn.Sequential):
     """In this layout, a CPU trains convolutions and pooling about three times as fast."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        return super().forward(maps.to(memory_format=torch.channels_last))  # type: ignore[call-overload]
+        return super().forward(maps.to(memory_format=torch.channels_last))
 
 
 def _paper_convolutions(planes: int, channels: int) -> nn.Sequential:
