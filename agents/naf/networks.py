@@ -12,7 +12,7 @@ _FLAT_START = 1.5  # lowers a diagonal L at first, so that an action which does 
 
 
 class _ChannelsLast(nn.Sequential):
-    """In this layout, a CPU trains convolutions and pooling about three times as fast."""
+    """In this layout, a CPU trains convolutions and pooling about twice as fast."""
 
     def forward(self, maps: Tensor) -> Tensor:
         return super().forward(maps.to(memory_format=torch.channels_last))

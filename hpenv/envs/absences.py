@@ -36,9 +36,9 @@ class InterruptedClip:
         self.boxes[outside & self._shifts.any(1)] = np.nan
 
     def frame(self, index: int) -> Array:
-        source, shift = self._clip.frame(self._sources[index]), self._shifts[index]
         if self._kind == "black" and index in self._gap:
-            return np.zeros_like(source)
+            return np.zeros((*self._extent[::-1], 3), np.uint8)
+        source, shift = self._clip.frame(self._sources[index]), self._shifts[index]
         if not shift.any():
             return source
         last = max(len(self._other.rows) - 1, 1)

@@ -74,7 +74,7 @@ class Dcf:
 
     hyperparameters = five((1.01, 1.3, 1.15), (0.9, 1.0, 0.99), (0.2, 1.0, 0.8), (0.0, 0.5, 0.18), (0.0, 0.1, 0.03))
     template_pixels = TEMPLATE_PIXELS
-    calibration: Calibration | None = Calibration(2.08, 1.64, -0.75)
+    calibration = Calibration(2.08, 1.64, -0.75)
 
     def __init__(self, weights: str | Path | None = None, threads: int = 1) -> None:
         self.network = Embedded(weights, threads)
@@ -124,13 +124,10 @@ class Dcf:
 
     def commit(self, state: State, look: Look, hyperparameters: Array) -> State:
         state, offset, trust = self._moved(state, look, hyperparameters)
-        return self._learn(state, look, offset, trust, hyperparameters[:, -1])
-
-    def _learn(self, state: State, look: Look, offset: Array, trust: Array, template_rate: Array) -> State:
         # A running mean, unlike a sum divided by four, leaves a fixed rate exactly as it is.
         earlier_frames = (state["age"] - 1) % LEARN_EVERY
         rate = state["template_rate"] * (earlier_frames > 0)
-        state["template_rate"] = rate = rate + (template_rate - rate) / (earlier_frames + 1)
+        state["template_rate"] = rate = rate + (hyperparameters[:, -1] - rate) / (earlier_frames + 1)
         return where(
             earlier_frames == LEARN_EVERY - 1,
             state,
