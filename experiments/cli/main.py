@@ -20,6 +20,7 @@ COMMANDS = {
     "track": "follow targets through a video",
     "data": "list what a dataset holds and what is wrong with it",
     "check": "test that a tracker keeps the contract",
+    "pack": "pack annotated video or photographs as examples to train the refiner on",
     "pretrain": "train the embedded network, or resume",
     "metatrain": "meta-train ROAM, or resume",
     "supplement": "reproduce ROAM's supplement as a report",

@@ -17,7 +17,7 @@ def boxes_by_object(paths: list[Path]) -> dict[str, list[list[int]]]:
     """For each object, a row of (index in `paths`, x, y, w, h) for each mask that shows it."""
     found: dict[int, list[list[int]]] = {}
     for index, path in enumerate(paths):
-        labels = _labels(path)
+        labels = read_labels(path)
         rows, columns = np.flatnonzero(labels.any(1)), np.flatnonzero(labels.any(0))
         if not len(rows):
             continue
@@ -33,7 +33,7 @@ def boxes_by_object(paths: list[Path]) -> dict[str, list[list[int]]]:
     return {str(label) if label < 2**24 else f"{label - 2**24:06x}": found[label] for label in sorted(found)}
 
 
-def _labels(path: Path) -> Array:
+def read_labels(path: Path) -> Array:
     """An object's number at each pixel. Colours are numbered from 2**24."""
     from PIL import Image  # OpenCV gives a palette's colours, not its indices
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from hpenv.arrays import Array
 from hpenv.errors import InputError
 from hpenv.files import digest
+from hpenv.hub import downloaded
 from hpenv.trackers.roam.backbones import Backbone, Sizes
 from hpenv.trackers.roam.tensors import read_tensors
 
@@ -47,7 +48,7 @@ class Vgg(Backbone):
 
     def __init__(self, weights: str | Path | None, threads: int, device: str) -> None:
         """`weights` is a safetensors file or the folder of a `model.safetensors`; without it, the model hub's."""
-        path = Path(weights or _downloaded())
+        path = Path(weights or downloaded(HUB_MODEL, "give its folder as --weights"))
         self.path = path = path / "model.safetensors" if path.is_dir() else path
         self.layers, self.device = vgg_layers(), device
         stored = read_tensors(path)[0]
@@ -68,12 +69,3 @@ class Vgg(Backbone):
         pixels = torch.from_numpy((crops[..., ::-1] - _RGB_MEAN) / _RGB_DEVIATION).to(self.device)
         features = self.layers(pixels.permute(0, 3, 1, 2)).contiguous()
         return features * torch.rsqrt(features.square().sum(1, keepdim=True).mean((2, 3), keepdim=True) + 1e-6)
-
-
-def _downloaded() -> str:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return hf_hub_download(HUB_MODEL, "model.safetensors")
-    except Exception as error:  # its errors share no narrower base
-        raise InputError(f"{HUB_MODEL}: cannot be downloaded; give its folder as --weights") from error

@@ -1,0 +1,89 @@
+"""The convolutions of MobileNetV4-Conv-Small (Qin and others, 2024), whose ImageNet weights the refiner starts from."""
+
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from hpenv.errors import InputError
+
+HUB_MODEL = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
+WEIGHT_LEVELS = 64  # on each side of zero, in ONNX Runtime's reduced range
+
+
+class RoundedConv(nn.Conv2d):
+    """Trains with the weights that int8 will give it. Rounding them only afterwards moves the features by a fifth."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        weight = self.weight
+        if self.training:
+            step = weight.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-12) / WEIGHT_LEVELS
+            weight = weight + ((weight / step).round() * step - weight).detach()
+        return self._conv_forward(features, weight, self.bias)
+
+
+class ConvNorm(nn.Module):
+    def __init__(
+        self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1, rectify: bool = True
+    ) -> None:
+        super().__init__()
+        self.conv = RoundedConv(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+        self.bn, self.rectify = nn.BatchNorm2d(outputs), rectify
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = self.bn(self.conv(features))
+        return features.relu() if self.rectify else features
+
+
+class Bottleneck(nn.Module):
+    """An inverted bottleneck, with depthwise kernels of side `first` before it and `middle` within. 0 is none."""
+
+    def __init__(self, inputs: int, outputs: int, first: int, middle: int, expansion: int, stride: int = 1) -> None:
+        super().__init__()
+        wide, self.residual = inputs * expansion, stride == 1 and inputs == outputs
+        self.dw_start = ConvNorm(inputs, inputs, first, groups=inputs, rectify=False) if first else nn.Identity()
+        self.pw_exp = ConvNorm(inputs, wide)
+        self.dw_mid = ConvNorm(wide, wide, middle, stride, groups=wide) if middle else nn.Identity()
+        self.pw_proj = ConvNorm(wide, outputs, rectify=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        change = self.pw_proj(self.dw_mid(self.pw_exp(self.dw_start(features))))
+        return features + change if self.residual else change
+
+
+class MobileNet(nn.Module):
+    """From BGR pixels to 64 features at stride 8, 96 at stride 16 and 128 at stride 32."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = ConvNorm(4, 32, 3, 2)  # the fast int8 kernel needs a fourth channel, which is unused
+        middle = [Bottleneck(96, 96, *shape) for shape in [(0, 3, 2)] * 4 + [(3, 0, 4)]]
+        last = [Bottleneck(128, 128, *shape) for shape in ((5, 5, 4), (0, 5, 4), (0, 5, 3), (0, 3, 4), (0, 3, 4))]
+        self.blocks = nn.ModuleList(
+            [
+                nn.Sequential(ConvNorm(32, 32, 3, 2), ConvNorm(32, 32)),
+                nn.Sequential(ConvNorm(32, 96, 3, 2), ConvNorm(96, 64)),
+                nn.Sequential(Bottleneck(64, 96, 5, 5, 3, stride=2), *middle),
+                nn.Sequential(Bottleneck(96, 128, 3, 3, 6, stride=2), *last),
+            ]
+        )
+
+    def forward(self, pixels: Tensor) -> list[Tensor]:
+        levels = [self.stem(pixels)]
+        for stage in self.blocks:
+            levels.append(stage(levels[-1]))
+        return levels[-3:]
+
+    def load_pretrained(self, path: Path) -> None:
+        """From the file of `HUB_MODEL`, which reads RGB."""
+        try:
+            stored = load_file(path)
+            stored |= {name.replace("bn1.", "stem.bn."): value for name, value in stored.items() if name[:4] == "bn1."}
+            stored = {name.replace(".bn1.", ".bn."): value for name, value in stored.items()}
+            colours = stored["conv_stem.weight"].flip(1)
+            stored["stem.conv.weight"] = torch.cat([colours, torch.zeros_like(colours[:, :1])], 1)
+            self.load_state_dict({name: stored[name] for name in self.state_dict()})
+        except (OSError, SafetensorError, KeyError, RuntimeError):
+            raise InputError(f"{path}: missing, or not the weights of {HUB_MODEL}") from None
