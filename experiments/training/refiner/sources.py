@@ -87,6 +87,6 @@ def _yolo_boxes(path: Path, pixels: Array) -> Iterator[View]:
                 raise ValueError
         except ValueError:
             raise InputError(
-                f"{path}: line {number} is not a class, then the centre's x and y, the width and the height, from 0 to 1"
+                f"{path}: line {number} is not a class, then the centre's x and y, width and height, from 0 to 1"
             ) from None
         yield View(to_boxes(*(shares * extent)), 0, category=category)

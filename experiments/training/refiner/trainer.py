@@ -82,8 +82,8 @@ class Trainer(nn.Module):
             features = network.encoder(network_input(crops))
             memory = network.memoriser(*(part[:objects] for part in features))
             memory = Memory(*(torch.cat([part] * (CROPS - 1)) for part in memory))
-            outputs = network.head(*(part[objects:] for part in features), memory)
-        losses = losses_of(*outputs, truth, masks[objects:])
+            estimate, logits = network.head(*(part[objects:] for part in features), memory)
+        losses = losses_of(estimate, logits, truth, masks[objects:])
         return torch.stack([losses[name] for name in LOSS_WEIGHTS])
 
     def run(self, scenes: Scenes, pixels: Tensor, first: int, steps: int) -> Iterator[dict[str, float]]:
