@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hpenv import InputError
-from hpenv.experiments.cli.main import main
 from hpenv.experiments.training.refiner.bank import load_bank
 from hpenv.experiments.training.refiner.examples import write_examples
 from hpenv.experiments.training.refiner.rendering import render
@@ -76,26 +75,25 @@ def test_rows_that_are_not_yolos_are_refused(tmp_path, rows):
         list(pictures_in(write_photo(tmp_path, rows=rows)))
 
 
-def test_the_commands_go_from_photographs_and_video_to_a_refiner_that_runs(tmp_path, capfd):
+def test_the_commands_go_from_photographs_and_video_to_a_refiner_that_runs(tmp_path, hpenv_run, caplog):
+    examples = tmp_path / "examples"
     write_sequence(tmp_path / "videos/a")
     for folder in write_photo(tmp_path / "photos"), tmp_path / "videos":
-        assert not main(["pack", str(folder), "--out", str(tmp_path / "examples")])
-    catalogue, _ = load_bank(sorted((tmp_path / "examples").glob("*.npz")), "cpu")
+        hpenv_run("pack", folder, "--out", examples)
+    catalogue, _ = load_bank(sorted(examples.glob("*.npz")), "cpu")
     assert catalogue.count.tolist() == [1] + [12] * 12
-    options = f"--examples {tmp_path}/examples --backbone none --objects 2 --steps 2 --out {tmp_path}/run"
-    assert not main(["pretrain", *options.split()])
-    assert "WARNING" not in capfd.readouterr().err
-    (frame, *_), (box, *_) = moving_patch(1)
+    command = "pretrain", "--examples", examples, "--backbone", "none", "--objects", 2, "--steps", 2, "--out"
+    hpenv_run(*command, tmp_path / "run")
+    assert not caplog.records
+    (frame,), (box,) = moving_patch(1)
     refiner = Refiner(tmp_path / "run", threads=1)
     assert np.isfinite(refiner.refine(refiner.memorise(frame, box), frame, box).box).all()
 
-    (tmp_path / "examples/photos-0.npz").write_bytes(b"PK")
-    assert main(["pretrain", *options.split()[:-1], str(tmp_path / "again")])
-    assert "photos-0.npz: not a file from `hpenv pack`" in capfd.readouterr().err
+    (examples / "photos-0.npz").write_bytes(b"PK")
+    assert "photos-0.npz: not a file from `hpenv pack`" in hpenv_run(*command, tmp_path / "again", fails=True)
 
 
-def test_packing_never_replaces_other_examples(tmp_path, capsys):
-    for number, parent in enumerate("ab"):
-        failed = main(["pack", str(write_photo(tmp_path / parent / "photos")), "--out", str(tmp_path / "examples")])
-        assert bool(failed) == bool(number)
-    assert "photos-0.npz: is there already" in capsys.readouterr().err
+def test_packing_never_replaces_other_examples(tmp_path, hpenv_run):
+    hpenv_run("pack", write_photo(tmp_path / "a/photos"), "--out", tmp_path / "examples")
+    error = hpenv_run("pack", write_photo(tmp_path / "b/photos"), "--out", tmp_path / "examples", fails=True)
+    assert "photos-0.npz: is there already" in error
