@@ -10,11 +10,14 @@ from hypothesis import strategies as st
 from hpenv import InputError
 from hpenv.experiments.training.refiner.bank import load_bank
 from hpenv.experiments.training.refiner.examples import write_examples
+from hpenv.experiments.training.refiner.export import export_refiner
 from hpenv.experiments.training.refiner.rendering import render
 from hpenv.experiments.training.refiner.scenes import Scenes
 from hpenv.experiments.training.refiner.sources import pictures_in
+from hpenv.experiments.training.refiner.trainer import Trainer, network_input
 from hpenv.experiments.training.refiner.warps import random_warps, unwarped, warped
-from hpenv.trackers.common.refiner import CONTEXT, SIDE, Refiner
+from hpenv.trackers.common.geometry import centres
+from hpenv.trackers.common.refiner import CONTEXT, SIDE, Refiner, _crop
 from tests.footage import moving_patch, write_sequence
 
 ROWS = "cat 0.5 0.5 0.5 0.4\ndog 0.25 0.25 0.3 0.3\n"
@@ -97,3 +100,33 @@ def test_packing_never_replaces_other_examples(tmp_path, hpenv_run):
     hpenv_run("pack", write_photo(tmp_path / "a/photos"), "--out", tmp_path / "examples")
     error = hpenv_run("pack", write_photo(tmp_path / "b/photos"), "--out", tmp_path / "examples", fails=True)
     assert "photos-0.npz: is there already" in error
+
+
+@torch.no_grad()
+def test_the_int8_files_agree_with_the_network(tmp_path):
+    frames, boxes = moving_patch(12, growth=(1.03, 0.98))
+    guesses = boxes + np.random.default_rng(0).uniform(-8, 8, boxes.shape)
+    pixels = np.concatenate(
+        [_crop(frame, box) for some in (boxes, guesses, guesses) for frame, box in zip(frames, some, strict=True)]
+    )
+    crops = network_input(torch.from_numpy(pixels).permute(0, 3, 1, 2).float())
+    network = Trainer(seed=0).network
+    network.encoder.backbone.stem.conv.weight[:, 3] = 0
+    network.head.votes.weight *= 5  # so that an untrained network's boxes differ
+
+    def sides():
+        features = network.encoder(crops)
+        return network.head(*(part[12:24] for part in features), network.memoriser(*(part[:12] for part in features)))[
+            0
+        ].sides
+
+    for _ in range(30):  # batch norm's statistics settle
+        sides()
+    export_refiner(network, crops, tmp_path)
+    refiner, expected = Refiner(tmp_path, threads=1), sides().numpy()
+    found = [
+        refiner.refine(refiner.memorise(*given[:2]), given[0], given[2]).box
+        for given in zip(frames, boxes, guesses, strict=True)
+    ]
+    shifts = (centres(np.array(found)) - centres(guesses)) / guesses[:, 2:]
+    assert np.corrcoef(shifts.ravel(), (expected[:, :2] + expected[:, 2:]).ravel())[0, 1] > 0.9

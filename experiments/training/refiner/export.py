@@ -48,8 +48,9 @@ def _quantised(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str])
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         logging.disable(logging.WARNING)  # it warns of every tensor that holds a shape
         stack.callback(logging.disable, logging.NOTSET)
+        quantization.quant_pre_process(model, folded := Path(folder) / "folded.onnx", skip_symbolic_shape=True)
         quantization.quantize_static(
-            model,
+            folded,
             path := Path(folder) / "int8.onnx",
             _Samples(inputs),
             quantization.QuantFormat.QOperator,
@@ -65,7 +66,8 @@ def _quantised(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str])
 def _taking_bytes(model: onnx.ModelProto) -> onnx.ModelProto:
     """The first layer's integers are the pixels themselves, so the node that would compute them can go."""
     graph = model.graph
-    first = next(node for node in graph.node if node.op_type == "QuantizeLinear")
+    (pixels,) = next(node.output for node in graph.node if "crops" in node.input)
+    first = next(node for node in graph.node if pixels in node.input)
     for constant in graph.initializer:
         if constant.name in first.input[1:]:
             value = np.float32(PIXEL_SCALE) if constant.name == first.input[1] else np.uint8(PIXEL_MEAN)
