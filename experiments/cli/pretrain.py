@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     refiner = parser.add_argument_group("to train the refiner of dcf++, and not the embedded network")
     refiner.add_argument("--examples", type=Path, help="a folder from `hpenv pack`, in place of --data and --photos")
     refiner.add_argument("--backbone", help="a file of ImageNet weights, or none; without it, they are downloaded")
-    refiner.add_argument("--objects", type=at_least(2), help="in a batch, with three crops each; without it, 256")
+    refiner.add_argument("--objects", type=at_least(2), help="in a batch, with three crops each; without it, 16")
 
 
 def main(arguments: Namespace) -> None:

@@ -6,6 +6,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn import functional
 
 from hpenv.errors import InputError
 
@@ -13,15 +14,24 @@ HUB_MODEL = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 WEIGHT_LEVELS = 64  # on each side of zero, in ONNX Runtime's reduced range
 
 
+def _convolve(features: Tensor, layer: nn.Conv2d, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if layer.training and layer.kernel_size == (1, 1):  # a CPU trains a matrix product faster than the same convolution
+        return functional.linear(features.permute(0, 2, 3, 1), weight.flatten(1), bias).permute(0, 3, 1, 2)
+    return layer._conv_forward(features, weight, bias)
+
+
 class RoundedConv(nn.Conv2d):
     """Trains with the weights that int8 will give it. Rounding them only afterwards moves the features by a fifth."""
 
+    def rounded(self) -> Tensor:
+        if not self.training:
+            return self.weight
+        plain = self.weight.detach()
+        step = plain.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-12) / WEIGHT_LEVELS
+        return self.weight + ((plain / step).round() * step - plain)
+
     def forward(self, features: Tensor) -> Tensor:
-        weight = self.weight
-        if self.training:
-            step = weight.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-12) / WEIGHT_LEVELS
-            weight = weight + ((weight / step).round() * step - weight).detach()
-        return self._conv_forward(features, weight, self.bias)
+        return _convolve(features, self, self.rounded(), self.bias)
 
 
 class ConvNorm(nn.Module):
@@ -33,7 +43,12 @@ class ConvNorm(nn.Module):
         self.bn, self.rectify = nn.BatchNorm2d(outputs), rectify
 
     def forward(self, features: Tensor) -> Tensor:
-        features = self.bn(self.conv(features))
+        if self.training and not (norm := self.bn).training:  # fixed statistics cost nothing, once folded into the weights
+            gain = norm.weight * torch.rsqrt(norm.running_var + norm.eps)  # type: ignore[operator]
+            weight, bias = self.conv.rounded() * gain[:, None, None, None], norm.bias - gain * norm.running_mean  # type: ignore[operator]
+            features = _convolve(features, self.conv, weight, bias)
+        else:
+            features = self.bn(self.conv(features))
         return features.relu() if self.rectify else features
 
 
@@ -75,6 +90,16 @@ class MobileNet(nn.Module):
         for stage in self.blocks:
             levels.append(stage(levels[-1]))
         return levels[-3:]
+
+    def freeze_generic_parts(self) -> None:
+        """The early layers, the depthwise kernels and the statistics, which would take half the time to train."""
+        for early in self.stem, *self.blocks[:2]:
+            early.requires_grad_(False)
+        for layer in self.modules():
+            if isinstance(layer, ConvNorm):
+                layer.bn.eval()
+                if layer.conv.groups > 1:
+                    layer.requires_grad_(False)
 
     def load_pretrained(self, path: Path) -> None:
         """From the file of `HUB_MODEL`, which reads RGB."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from hpenv.agents.networks import checked_device
@@ -13,15 +14,17 @@ from hpenv.experiments.training.refiner.bank import load_bank
 from hpenv.experiments.training.refiner.examples import SUFFIX
 from hpenv.experiments.training.refiner.export import export_refiner
 from hpenv.experiments.training.refiner.mobilenet import HUB_MODEL
-from hpenv.experiments.training.refiner.rendering import render
-from hpenv.experiments.training.refiner.scenes import Scenes
+from hpenv.experiments.training.refiner.rendering import Batches
+from hpenv.experiments.training.refiner.scenes import CROPS, Scenes
 from hpenv.experiments.training.refiner.trainer import Trainer, network_input
 from hpenv.experiments.training.runs import LOGS, claim
 from hpenv.experiments.training.weights import OUTPUTS, WeightTraining
 from hpenv.hub import downloaded
+from hpenv.machine import keep_freed_memory
 from hpenv.trackers.common.refiner import FILES
 
-OBJECTS = 256  # in a batch
+OBJECTS = 16  # in a batch
+CALIBRATION_BATCHES = 8
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ def train_refiner(recipe: RefinerRecipe, out: Path, on_progress: OnProgress | No
     if not (files := sorted(recipe.examples.glob(f"[!.]*{SUFFIX}"))):
         raise InputError(f"{recipe.examples}: holds no files from `hpenv pack`")
     device = checked_device(recipe.device)
+    keep_freed_memory()
     trainer, start = Trainer(recipe.seed, device), []
     if recipe.backbone != "none":
         start = [Path(recipe.backbone or downloaded(HUB_MODEL, "give its file as --backbone"))]
@@ -46,12 +50,8 @@ def train_refiner(recipe: RefinerRecipe, out: Path, on_progress: OnProgress | No
     identity: dict[str, object] = {"steps": recipe.steps, "seed": recipe.seed, "number of objects": recipe.objects}
     identity |= {"version of the examples": files_digest(files), "backbone": files_digest(start)}
     with claim(out, "pretrain --examples", identity, (*FILES.values(), *OUTPUTS)):
-        catalogue, pixels = load_bank(files, device)
-        scenes = Scenes(catalogue, recipe.objects, recipe.seed)
-        training = WeightTraining(trainer, lambda done: trainer.run(scenes, pixels, done, recipe.steps), out)
+        batches = Batches(Scenes(load_bank(files), recipe.objects, recipe.seed))
+        training = WeightTraining(trainer, lambda done: trainer.run(batches, done, recipe.steps), out)
         run_resumably(training, recipe.steps, out / LOGS, on_progress)
-        tables = {
-            kind: {name: torch.from_numpy(column).to(device) for name, column in table.items()}
-            for kind, table in scenes[recipe.steps].items()
-        }
-        export_refiner(trainer.network.cpu(), network_input(render(pixels, tables)[0]).cpu(), out)
+        calibration = np.concatenate([np.split(batches[step][0], CROPS) for step in range(CALIBRATION_BATCHES)], 1)
+        export_refiner(trainer.network.cpu(), network_input(torch.from_numpy(calibration).flatten(0, 1)), out)

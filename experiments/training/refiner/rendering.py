@@ -1,65 +1,85 @@
-"""Drawing a batch of scenes, on the training device: a GPU learns faster than any number of cores can draw."""
+"""Drawing scenes as the crops that the refiner trains on."""
 
-import torch
-from torch import Tensor
+import cv2
+import numpy as np
+from torch.utils.data import Dataset
 
+from hpenv.arrays import Array
+from hpenv.experiments.training.refiner.scenes import Scenes, Table
 from hpenv.experiments.training.refiner.warps import unwarped
+from hpenv.trackers.common.geometry import mean_colour
 from hpenv.trackers.common.refiner import CONTEXT, SIDE
 
-Table = dict[str, Tensor]
+GRID = SIDE // 4  # points a side at which warps are computed, and masks are given
+_AXIS = ((np.arange(GRID) + 0.5) / GRID - 0.5) * CONTEXT
+_POINTS = np.stack(np.meshgrid(_AXIS, _AXIS), -1).reshape(-1, 2).astype(np.float32)
 
 
-def _spread(columns: Tensor) -> Tensor:
-    """(N, k) as k values for each pixel of (N, rows, columns)."""
-    return columns.reshape(len(columns), -1).T[..., None, None]
+class _Layer:
+    """One picture for each crop of a batch, seen through its warp."""
+
+    def __init__(self, table: Table) -> None:
+        self.pictures, self.labels = table["picture"], table["label"]
+        numbers = {name: column.astype(np.float32) for name, column in table.items() if name != "picture"}
+        centre, size, box = (numbers[name][:, None] for name in ("centre", "size", "box"))
+        places = box[..., :2] + (unwarped(centre + size * _POINTS, numbers) + 0.5) * box[..., 2:] - 0.5
+        self.places = places.reshape(-1, GRID, GRID, 2)
+
+    def draw(self, row: int) -> tuple[Array, Array, Array]:
+        """The colours, which are mirrored beyond the picture's edge; the object's opacity; and where that edge is passed."""
+        (colours, labels), label = self.pictures[row], self.labels[row]
+        places = cv2.resize(self.places[row], (SIDE, SIDE))
+        shape = (labels == label) & (label > 0)
+        return (
+            cv2.remap(colours, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT_101),  # type: ignore[call-overload]
+            cv2.remap(shape.astype(np.float32), places, None, cv2.INTER_LINEAR),  # type: ignore[call-overload]
+            cv2.inRange(places, (-1, -1), colours.shape[1::-1]) == 0,  # type: ignore[call-overload]
+        )
 
 
-def _layer(pixels: Tensor, layer: Table, axis: Tensor) -> tuple[list[Tensor], Tensor, Tensor]:
-    """The three colours, the object's opacity, and whether a pixel is within the picture, which is mirrored beyond."""
-    centre, size, box, (label,) = (_spread(layer[name]) for name in ("centre", "size", "box", "label"))
-    (width, height), start = _spread(layer["extent"]).long(), _spread(layer["start"])[0]
-    x, y = unwarped(centre[0] + size[0] * axis, centre[1] + size[1] * axis[:, None], layer)
-    x, y = box[0] + (x + 0.5) * box[2] - 0.5, box[1] + (y + 0.5) * box[3] - 0.5
-    inside = (x > -1) & (x < width) & (y > -1) & (y < height)
-    x, y = (((place + last) % (2 * last) - last).abs() for place, last in ((x, width - 1), (y, height - 1)))
-    left, top = x.floor().minimum(width - 2), y.floor().minimum(height - 2)
-    colours, opacity = [torch.zeros_like(x)] * 3, torch.zeros_like(x)
-    for row in top, top + 1:
-        for column in left, left + 1:
-            weight = (1 - (x - column).abs()) * (1 - (y - row).abs())
-            pixel = pixels[start + row.long() * width + column.long()]
-            colours = [part + weight * (pixel >> 8 * k & 255) for k, part in enumerate(colours)]
-            opacity = opacity + weight * ((pixel >> 24 & 255) == label)
-    return colours, opacity * (inside & (label > 0)), inside
+def _over(lower: Array, upper: Array, opacity: Array) -> Array:
+    return cv2.blendLinear(lower, upper, 1 - opacity, opacity)
 
 
-def _blurring(deviation: Tensor) -> Tensor:
-    """(N, 1, SIDE, SIDE) matrices of a Gaussian blur along one axis."""
-    places = torch.arange(SIDE, device=deviation.device)
-    return (-0.5 * ((places - places[:, None]) / deviation[:, None, None, None]).square()).softmax(3)
+def render(scenes: dict[str, Table], rng: np.random.Generator) -> tuple[Array, Array]:
+    """(N, SIDE, SIDE, 4) crops whose fourth channel is blank, and the targets' visible masks."""
+    targets, backgrounds, extras = (_Layer(scenes[name]) for name in ("target", "background", "extra"))
+    count = len(targets.labels)
+    crops, masks = np.zeros((count, SIDE, SIDE, 4), np.uint8), np.empty((count, GRID, GRID), np.float32)
+    grain = rng.standard_normal((2 * SIDE, SIDE), np.float32)
+    for row in range(count):
+        style = {name: column[row] for name, column in scenes["style"].items()}
+        pixels, mask, outside = targets.draw(row)
+        if style["pasted"] or (style["surrounded"] and outside.any()):
+            pixels = _over(pixels, backgrounds.draw(row)[0], 1 - mask if style["pasted"] else outside.astype(np.float32))
+        if style["extra"]:
+            other, cover, _ = extras.draw(row)
+            pixels = _over(pixels, other, cover if style["in_front"] else cover * (1 - mask))
+            mask = mask * (1 - cover) if style["in_front"] else mask
+        if style["filled"]:
+            pixels[outside] = mean_colour(targets.pictures[row][0])[:3]
+        crops[row] = _photographed(pixels, style, grain[rng.integers(SIDE) :][:SIDE])
+        masks[row] = cv2.resize(mask, (GRID, GRID), interpolation=cv2.INTER_AREA)
+    return crops, masks
 
 
-def render(pixels: Tensor, scenes: dict[str, Table]) -> tuple[Tensor, Tensor]:
-    """(N, 4, SIDE, SIDE) crops from 0 to 255 whose fourth channel is blank, and the targets' visible masks."""
-    style, axis = scenes["style"], ((torch.arange(SIDE, device=pixels.device) + 0.5) / SIDE - 0.5) * CONTEXT
-    (target, mask, inside), (background, _, _), (extra, cover, _) = (
-        _layer(pixels, scenes[name], axis) for name in ("target", "background", "extra")
-    )
-    pasted, filled, surrounded, has_extra, in_front, offset = (
-        _spread(style[name])[0] for name in ("pasted", "filled", "surrounded", "extra", "in_front", "offset")
-    )
-    elsewhere, cover = (
-        (pasted * (1 - mask)).maximum(surrounded * ~inside),
-        cover * has_extra * (1 - mask * (1 - in_front)),
-    )
-    colours = [
-        own.lerp(behind, elsewhere).lerp(other, cover).lerp(fill, filled * ~inside)
-        for own, behind, other, fill in zip(target, background, extra, _spread(style["fill"]), strict=True)
-    ]
+def _photographed(pixels: Array, style: Table, grain: Array) -> Array:
+    pixels = cv2.transform(pixels.astype(np.float32), style["mixture"])
+    pixels = cv2.GaussianBlur(pixels, (0, 0), style["blur"][0], sigmaY=style["blur"][1])
+    light = cv2.resize((1 + _POINTS @ style["shading"].astype(np.float32)).reshape(GRID, GRID), (SIDE, SIDE))
+    added = grain * float(style["noise"][0]) + float(style["offset"][0])
+    planes = [np.maximum(plane * light + added, 0) for plane in cv2.split(pixels)]
+    return cv2.convertScaleAbs(cv2.merge([*planes, np.zeros_like(added)]))
 
-    mixture, shading = _spread(style["mixture"]), _spread(style["shading"])
-    light = 1 + shading[0] * axis + shading[1] * axis[:, None]
-    mixed = [light * sum(mixture[3 * row + k] * colours[k] for k in range(3)) + offset for row in range(3)]
-    crops = _blurring(style["blur"][:, 1]) @ torch.stack(mixed, 1) @ _blurring(style["blur"][:, 0]).transpose(2, 3)
-    crops = (crops + style["noise"][..., None, None] * torch.randn_like(crops[:, :1])).clamp(0, 255)
-    return torch.cat([crops, torch.zeros_like(crops[:, :1])], 1), mask * (1 - cover * in_front)
+
+class Batches(Dataset[tuple[Array, Table]]):
+    """The crops of each step, and the truth of those that are searched."""
+
+    def __init__(self, scenes: Scenes) -> None:
+        self.scenes = scenes
+
+    def __getitem__(self, step: int) -> tuple[Array, Table]:
+        cv2.setNumThreads(1)
+        tables = self.scenes[step]
+        crops, masks = render(tables, self.scenes.rng)
+        return crops, tables["truth"] | {"mask": masks[self.scenes.objects :]}

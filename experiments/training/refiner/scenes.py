@@ -4,7 +4,6 @@ A batch has a template for each of its objects, then one search crop for each, t
 """
 
 import numpy as np
-from torch.utils.data import Dataset
 
 from hpenv.arrays import Array
 from hpenv.experiments.training.refiner.bank import Catalogue
@@ -13,7 +12,7 @@ from hpenv.experiments.training.refiner.warps import random_warps, warped
 from hpenv.trackers.common.refiner import CONTEXT
 
 CROPS = 3  # of each object
-VIDEO_SHARE = 0.22  # of the objects
+VIDEO_SHARE = 0.3  # of the objects
 MASK_WEIGHT = 2.5  # how much more often an object is drawn for having a mask
 PART_SHARE = 0.2  # of objects in photographs: the target is only a part, as a face is
 STRANGER_SHARE = 0.14  # of search crops: they are centred on another object
@@ -22,7 +21,7 @@ ASTRAY_SHARE = 0.08  # and on any place in the picture
 Table = dict[str, Array]
 
 
-class Scenes(Dataset[dict[str, Table]]):
+class Scenes:
     """A batch depends on the seed and its step alone, so a resumed run sees the same data."""
 
     def __init__(self, views: Catalogue, objects: int, seed: int) -> None:
@@ -73,16 +72,12 @@ class Scenes(Dataset[dict[str, Table]]):
             "presence": ~stranger & (share_seen > 0.5),
             "presence_weight": np.abs(share_seen - 0.5) > 0.2,
         }
-        tables = {
+        return {
             "target": self._layer(shown, warps, centre, size),
             "background": self._placed(self._any(count), rng.normal(0, 1, (count, 2)), rng.uniform(1, 3, (count, 1))),
             "extra": extra,
             "style": layering | self._beyond(shown, pasted) | self._style(is_search),
-            "truth": {name: column[is_search] for name, column in truth.items()},
-        }
-        return {
-            kind: {name: column if name == "start" else column.astype(np.float32) for name, column in table.items()}
-            for kind, table in tables.items()
+            "truth": {name: column[is_search].astype(np.float32) for name, column in truth.items()},
         }
 
     def _chance(self, probability: float | Array) -> Array:
@@ -124,7 +119,7 @@ class Scenes(Dataset[dict[str, Table]]):
         return centre + size * shift.clip(-0.5, 0.5), size * np.exp(growth.clip(-0.6, 0.8))
 
     def _layer(self, shown: Array, warps: Table, centre: Array, size: Array) -> Table:
-        columns = {name: getattr(self.views, name)[shown] for name in ("start", "extent", "box", "label")}
+        columns = {name: getattr(self.views, name)[shown] for name in ("picture", "box", "label")}
         return columns | warps | {"centre": centre, "size": size}
 
     def _placed(self, shown: Array, place: Array, size: Array) -> Table:
@@ -152,7 +147,7 @@ class Scenes(Dataset[dict[str, Table]]):
         box, extent = self.views.box[shown], self.views.extent[shown]
         touches = (np.minimum(box[:, :2], extent - box[:, :2] - box[:, 2:]) < 0.06 * box[:, 2:]).any(1)
         filled = ~pasted & self._chance(np.where(touches, 0.45, 0.25))
-        return {"fill": self.views.fill[shown], "filled": filled, "surrounded": touches | self._chance(0.15)}
+        return {"filled": filled, "surrounded": touches | self._chance(0.15)}
 
     def _style(self, is_search: Array) -> Table:
         """Colours, light, blur and noise."""

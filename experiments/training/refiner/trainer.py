@@ -1,23 +1,23 @@
 """The refiner's losses and its training loop."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.data import DataLoader
 
+from hpenv.experiments.training.pretrain.muon import muon_step
 from hpenv.experiments.training.refiner.network import PIXEL_MEAN, PIXEL_SCALE, Estimate, Memory, Refiner
-from hpenv.experiments.training.refiner.rendering import Table, render
-from hpenv.experiments.training.refiner.scenes import CROPS, Scenes
+from hpenv.experiments.training.refiner.rendering import Batches
+from hpenv.experiments.training.refiner.scenes import CROPS
 from hpenv.machine import usable_cores
 
-HEAD_RATE, BACKBONE_RATE = 2.5e-3, 6e-4
-WEIGHT_DECAY = 0.05
-WARM_UP_STEPS = 400
+KERNEL_RATE, BACKBONE_RATE, OTHER_RATE = 0.01, 3e-4, 2e-3
+WARM_UP_STEPS = 100
 LOSS_WEIGHTS = {"overlap": 2.0, "sides": 2.5, "mask": 1.0, "presence": 0.5, "errors": 0.05, "quality": 0.5}
-REPORT_EVERY = 100  # steps: reading a loss makes the processor wait for the GPU
+
+Table = dict[str, Tensor]
 
 
 def _mean(losses: Tensor, weights: Tensor) -> Tensor:
@@ -38,16 +38,15 @@ def _overlaps(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     return shared / union, shared / union - 1 + union / hull
 
 
-def losses_of(estimate: Estimate, mask_logits: Tensor, truth: Table, masks: Tensor) -> dict[str, Tensor]:
+def losses_of(estimate: Estimate, mask_logits: Tensor, truth: Table) -> dict[str, Tensor]:
     cross_entropy, weight = functional.binary_cross_entropy_with_logits, truth["box_weight"]
     errors, (overlap, generalised) = (estimate.sides - truth["sides"]).abs(), _overlaps(estimate.sides, truth["sides"])
-    masks = functional.avg_pool2d(masks, masks.shape[-1] // mask_logits.shape[-1])
     laplace = errors.detach() * (-estimate.log_errors).exp() + estimate.log_errors
     presence = cross_entropy(estimate.presence, truth["presence"], reduction="none")
     return {
         "overlap": _mean(1 - generalised, weight),
         "sides": _mean(errors.mean(1), weight),
-        "mask": _mean(cross_entropy(mask_logits.float(), masks, reduction="none").mean((1, 2)), truth["mask_weight"]),
+        "mask": _mean(cross_entropy(mask_logits.float(), truth["mask"], reduction="none").mean((1, 2)), truth["mask_weight"]),
         "presence": _mean(presence, truth["presence_weight"]),
         "errors": _mean(laplace.mean(1), weight),
         "quality": _mean(cross_entropy(estimate.overlap, overlap.detach(), reduction="none"), weight),
@@ -55,58 +54,52 @@ def losses_of(estimate: Estimate, mask_logits: Tensor, truth: Table, masks: Tens
 
 
 def network_input(crops: Tensor) -> Tensor:
-    return ((crops - PIXEL_MEAN * (torch.arange(4, device=crops.device) < 3)[:, None, None]) * PIXEL_SCALE).contiguous(
-        memory_format=torch.channels_last
-    )
+    """From (N, SIDE, SIDE, 4) bytes."""
+    return crops.permute(0, 3, 1, 2).float().sub_(PIXEL_MEAN).mul_(PIXEL_SCALE)
 
 
 class Trainer(nn.Module):
+    """The new layers' kernels learn by Muon, and all else by Adam."""
+
     def __init__(self, seed: int, device: str = "cpu") -> None:
         super().__init__()
         torch.manual_seed(seed)
         self.network = Refiner().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+        self.network.encoder.backbone.freeze_generic_parts()
+        self.kernels: list[nn.Parameter] = []
+        pretrained, others = [], []
         for name, weight in self.network.named_parameters():
-            rate = BACKBONE_RATE if "backbone" in name else HEAD_RATE
-            groups.setdefault((rate, WEIGHT_DECAY * (weight.ndim > 1)), []).append(weight)
-        self.adam = torch.optim.AdamW(
-            [{"params": group, "peak": rate, "weight_decay": decay} for (rate, decay), group in groups.items()],
-            betas=(0.9, 0.98),
-            fused=True,
-        )
+            if "backbone" in name:
+                pretrained.append(weight)
+            elif name.endswith("conv.weight") and weight.shape[1] > 1:
+                self.kernels.append(weight)
+            else:
+                others.append(weight)
+        self.momenta = nn.ParameterList(nn.Parameter(torch.zeros_like(k), False) for k in self.kernels)
+        groups = [{"params": pretrained, "peak": BACKBONE_RATE}, {"params": others, "peak": OTHER_RATE}]
+        self.adam = torch.optim.Adam(groups, betas=(0.9, 0.98))
 
-    def forward(self, crops: Tensor, masks: Tensor, truth: Table) -> Tensor:
-        """The losses, in the order of `LOSS_WEIGHTS`."""
+    def forward(self, crops: Tensor, truth: Table) -> dict[str, Tensor]:
         network, objects = self.network, len(crops) // CROPS
         with torch.autocast("cuda", torch.bfloat16, enabled=crops.is_cuda):
-            features = network.encoder(network_input(crops))
-            memory = network.memoriser(*(part[:objects] for part in features))
-            memory = Memory(*(torch.cat([part] * (CROPS - 1)) for part in memory))
-            estimate, logits = network.head(*(part[objects:] for part in features), memory)
-        losses = losses_of(estimate, logits, truth, masks[objects:])
-        return torch.stack([losses[name] for name in LOSS_WEIGHTS])
+            templates, searches = zip(*(part.split([objects, len(crops) - objects]) for part in network.encoder(network_input(crops))), strict=True)
+            memory = Memory(*(torch.cat([part] * (CROPS - 1)) for part in network.memoriser(*templates)))
+            estimate, mask_logits = network.head(*searches, memory)
+        return losses_of(estimate, mask_logits, truth)
 
-    def run(self, scenes: Scenes, pixels: Tensor, first: int, steps: int) -> Iterator[dict[str, float]]:
-        """Train from step `first` to `steps`, yielding after each."""
-        draw: Any = render
-        losses_for: Any = self
-        if pixels.is_cuda:  # the network is so small that launching its kernels one by one takes most of the time
-            torch.backends.cudnn.benchmark = True
-            torch.set_float32_matmul_precision("high")
-            draw, losses_for = torch.compile(render), torch.compile(self, mode="reduce-overhead")
-        workers, weights = min(usable_cores() // 2, 6), torch.tensor([*LOSS_WEIGHTS.values()], device=pixels.device)
-        loader = DataLoader(scenes, None, sampler=range(first, steps), num_workers=workers, pin_memory=pixels.is_cuda)
-        for step, batch in enumerate(loader, first):
-            batch = {
-                kind: {name: column.to(pixels.device, non_blocking=True) for name, column in table.items()}
-                for kind, table in batch.items()
-            }
-            self.adam.zero_grad()
-            truth = batch.pop("truth")
-            losses = losses_for(*draw(pixels, batch), truth)
-            (losses @ weights).backward()
+    def run(self, batches: Batches, first: int, steps: int) -> Iterator[dict[str, float]]:
+        """Train from step `first` to `steps`, yielding each step's losses."""
+        device = self.kernels[0].device
+        loader = DataLoader(batches, None, sampler=range(first, steps), num_workers=max(usable_cores() - 2, 1))
+        for step, (crops, truth) in enumerate(loader, first):
+            losses = self(crops.to(device), {name: column.to(device) for name, column in truth.items()})
+            self.zero_grad()
+            torch.stack([LOSS_WEIGHTS[name] * loss for name, loss in losses.items()]).sum().backward()
             nn.utils.clip_grad_norm_(self.parameters(), 2.0)
+            schedule = min((step + 1) / WARM_UP_STEPS, 1 - step / steps)
             for group in self.adam.param_groups:
-                group["lr"] = group["peak"] * min((step + 1) / min(WARM_UP_STEPS, steps / 10), 1 - step / steps)
+                group["lr"] = group["peak"] * schedule
             self.adam.step()
-            yield dict(zip(LOSS_WEIGHTS, losses.tolist(), strict=True)) if step % REPORT_EVERY == 0 else {}
+            for kernel, momentum in zip(self.kernels, self.momenta, strict=True):
+                muon_step(kernel, momentum, KERNEL_RATE * schedule)
+            yield {name: loss.item() for name, loss in losses.items()}

@@ -5,7 +5,6 @@ sine of the other, and then turns and mirrors.
 """
 
 import numpy as np
-from torch import Tensor
 
 from hpenv.arrays import Array
 
@@ -26,24 +25,24 @@ def random_warps(rng: np.random.Generator, strength: Array, size: Array, mirrore
     }
 
 
+def _parts(warps: dict[str, Array]) -> list[Array]:
+    return [warps[name].T[..., None] for name in ("hinge", "stretch", "amplitude", "frequency", "phase", "turn")]
+
+
 def warped(points: Array, warps: dict[str, Array]) -> Array:
     """(N, points, 2) points after their warps."""
-    hinge, stretch, amplitude, frequency, phase, turn = (
-        warps[name].T[..., None] for name in ("hinge", "stretch", "amplitude", "frequency", "phase", "turn")
-    )
+    hinge, stretch, amplitude, frequency, phase, turn = _parts(warps)
     x, y = (points[..., axis] + (stretch[axis] - 1) * np.maximum(points[..., axis] - hinge[axis], 0) for axis in (0, 1))
     x = x + amplitude[0] * np.sin(frequency[0] * y + phase[0])
     y = y + amplitude[1] * np.sin(frequency[1] * x + phase[1])
     return np.stack([turn[0] * x + turn[1] * y, turn[2] * x + turn[3] * y], -1)
 
 
-def unwarped(x: Tensor, y: Tensor, warps: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-    """Where (N, rows, columns) points were before their warps."""
-    hinge, stretch, amplitude, frequency, phase, turn = (
-        warps[name].T[..., None, None] for name in ("hinge", "stretch", "amplitude", "frequency", "phase", "turn")
-    )
-    determinant = turn[0] * turn[3] - turn[1] * turn[2]
+def unwarped(points: Array, warps: dict[str, Array]) -> Array:
+    """Where they were before."""
+    hinge, stretch, amplitude, frequency, phase, turn = _parts(warps)
+    x, y, determinant = points[..., 0], points[..., 1], turn[0] * turn[3] - turn[1] * turn[2]
     x, y = (turn[3] * x - turn[1] * y) / determinant, (turn[0] * y - turn[2] * x) / determinant
-    y = y - amplitude[1] * (frequency[1] * x + phase[1]).sin()
-    x = x - amplitude[0] * (frequency[0] * y + phase[0]).sin()
-    return x + (1 / stretch[0] - 1) * (x - hinge[0]).relu(), y + (1 / stretch[1] - 1) * (y - hinge[1]).relu()
+    y = y - amplitude[1] * np.sin(frequency[1] * x + phase[1])
+    x = x - amplitude[0] * np.sin(frequency[0] * y + phase[0])
+    return np.stack([at + (1 / stretch[axis] - 1) * np.maximum(at - hinge[axis], 0) for axis, at in enumerate((x, y))], -1)
