@@ -40,9 +40,16 @@ def _move(before: list[float], after: list[float], confidence: float) -> list[fl
     return [min(max(value, -1), 1) for value in (*shift, math.log(new_w / w), math.log(new_h / h), confidence)]
 
 
-def _with_features(memory: State, look: Look, state: State) -> State:
+def feature_names(tracker: Tracker) -> tuple[str, ...]:
+    """A tracker whose decisions are not about the size has features of its own."""
+    return tuple(getattr(tracker, "feature_names", FEATURE_NAMES))
+
+
+def _with_features(tracker: Tracker, memory: State, look: Look, state: State) -> State:
     if "history" not in memory:
         return memory
+    if hasattr(tracker, "observe"):
+        return memory | {"features": tracker.observe(state, look)}
     features, history = measure(look["maps"], state["box"], memory["scale_step"], memory["history"])
     return memory | {"features": features, "history": history}
 
@@ -66,7 +73,7 @@ class TrackerController:
         # The hyperparameters that can move only later frames' boxes. A live policy's scale step comes after the look.
         self.delayed = np.isin(self.names, ["scale_step", "template_rate"])
         planes = (SCALES + 1 if live else 1, MAP_SIDE, MAP_SIDE)
-        self.observation_shape: tuple[int, ...] = (len(FEATURE_NAMES),) if self._features else planes
+        self.observation_shape: tuple[int, ...] = (len(feature_names(tracker)),) if self._features else planes
 
     def action(self, values: Array) -> Array:
         return ((values - self.low) / self._half_range - 1).astype(np.float32)
@@ -95,7 +102,10 @@ class TrackerController:
         state = self.tracker.start(frames, np.array(boxes, float)) | {"confidence": np.ones(count, np.float32)}
         memory = {"scale_step": self.scale_step(np.tile(self.default_values, (count, 1)))}
         if self._features:
-            memory |= {"history": blank_history(count), "features": np.zeros((count, len(FEATURE_NAMES)), np.float32)}
+            memory |= {
+                "history": blank_history(count),
+                "features": np.zeros((count, *self.observation_shape), np.float32),
+            }
         elif self.live:
             memory["motion"] = np.zeros((count, MAP_SIDE, len(MOTION)), np.float32)
         return Targets(state, {}, memory)
@@ -104,7 +114,7 @@ class TrackerController:
         if targets.look and not self.live:
             return targets
         look = self.tracker.look(targets.state, frames, targets.memory["scale_step"])
-        memory = _with_features(targets.memory, look, targets.state)
+        memory = _with_features(self.tracker, targets.memory, look, targets.state)
         return Targets(targets.state, look if self.live else {"maps": look["maps"]}, memory)
 
     def observation(self, targets: Targets) -> Array:
@@ -140,4 +150,4 @@ class TrackerController:
             memory["motion"] = np.concatenate([latest, targets.memory["motion"][:, :-1]], 1)
         if self.live:
             return Targets(state, look, memory)
-        return Targets(state, {"maps": look["maps"]}, _with_features(memory, look, state))
+        return Targets(state, {"maps": look["maps"]}, _with_features(self.tracker, memory, look, state))

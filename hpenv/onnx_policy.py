@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hpenv.arrays import Array
-from hpenv.controller import TrackerController
-from hpenv.envs.features import FEATURE_NAMES
+from hpenv.controller import TrackerController, feature_names
 from hpenv.envs.ids import ADVANTAGE_ID, LIVE_ID, PAPER_ID
 from hpenv.errors import InputError
 from hpenv.files import check_format, digest
@@ -40,7 +39,7 @@ def policy_metadata(config: "EnvConfig") -> dict[str, str]:
         "hyperparameters": describe_ranges(tracker),
     }
     if config.observation == "features":
-        metadata |= {"format": "2", "observation": "features", "features": json.dumps(FEATURE_NAMES)}
+        metadata |= {"format": "2", "observation": "features", "features": json.dumps(feature_names(tracker))}
         metadata["env_id"] = ADVANTAGE_ID if config.live else PAPER_ID
     return metadata
 
@@ -125,7 +124,7 @@ class OnnxPolicy:
                 return f"made for other hyperparameters of {name}"
         if "fixed_action" in self.metadata:
             return None
-        if "features" in self.metadata and json.loads(self.metadata["features"]) != list(FEATURE_NAMES):
+        if "features" in self.metadata and json.loads(self.metadata["features"]) != list(feature_names(tracker)):
             return "made for other features than this version of hpenv computes"
         shape = TrackerController(tracker, self.live, self.observation).observation_shape
         if self.shape not in (shape, (math.prod(shape),)):

@@ -15,7 +15,8 @@ from hpenv.onnx_policy import OnnxPolicy
 from hpenv.runtime import ZOO
 from hpenv.trackers.base import State, Tracker
 
-MOST_ACCURATE = "dcf"
+MOST_ACCURATE = "dcf++"
+WITH_THE_PAPERS_ACTIONS = "dcf"  # the most accurate of those, which a policy that names no tracker expects
 POLICIES = ZOO / "policies"
 
 
@@ -42,11 +43,13 @@ class FixedPolicy:
 
 def default_tracker(policy: object = "best", env_tracker: str | None = None) -> str:
     """The tracker to use where none is named: the policy's own, else its environment's, else the most accurate one."""
-    fallback = env_tracker or MOST_ACCURATE
-    if not isinstance(policy, str | Path) or policy in ("best", "default", "random", "oracle"):
+    if isinstance(policy, str) and policy in ("best", "default"):
+        return env_tracker or MOST_ACCURATE
+    fallback = env_tracker or WITH_THE_PAPERS_ACTIONS
+    if not isinstance(policy, str | Path) or policy in ("random", "oracle"):
         return fallback
     if owners := [path.parent.name for path in sorted(POLICIES.glob("*/*.onnx")) if path.stem == policy]:
-        return next(name for name in (fallback, MOST_ACCURATE, "siam", *owners) if name in owners)
+        return next(name for name in (fallback, WITH_THE_PAPERS_ACTIONS, "siam", *owners) if name in owners)
     if not _policy_file(policy).is_file():
         return fallback  # loading it tells what is wrong
     own = OnnxPolicy(_policy_file(policy)).metadata.get("tracker", fallback)

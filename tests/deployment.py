@@ -17,7 +17,7 @@ first = np.full((240, 320, 3), 90, np.uint8)
 first[100:140, 60:100] = cv2.resize(np.random.default_rng(0).integers(0, 256, (5, 5, 3), np.uint8), (40, 40))
 frames = [np.roll(first, 3 * time, axis=1) for time in range(8)]
 
-for name in ("dcf", "siam"):
+for name in ("dcf++", "dcf", "siam"):
     tracker = hpenv.load_tracker(name, policy="best")
     tracker.init(frames[0], (60, 100, 40, 40))
     x, _, width, _ = [tracker.update(frame) for frame in frames[1:]][-1]

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import hpenv
-from hpenv import InputError, onnx_policy
+from hpenv import InputError
 from hpenv.exporting import export_policy, to_onnx
 from hpenv.onnx_policy import OnnxPolicy
 from hpenv.policies import default_tracker
@@ -65,13 +65,13 @@ def test_a_stored_policy_on_features_opens_and_is_held_to_their_names(monkeypatc
     policy = OnnxPolicy(STORED)
     assert (policy.live, policy.observation, policy.metadata["format"]) == (True, "features", "2")
     assert policy(np.array([[0.5, -0.25]], np.float32), {})[0].tolist() == [[0.25] * 5]
-    monkeypatch.setattr(onnx_policy, "FEATURE_NAMES", ("second", "first"))
+    monkeypatch.setattr("hpenv.controller.FEATURE_NAMES", ("second", "first"))
     with pytest.raises(InputError, match="other features"):
         hpenv.load_policy(STORED)
 
 
 def test_the_default_tracker_is_the_policys_own_but_never_a_plug_in(tmp_path):
-    assert [default_tracker(name) for name in ("best", "tuned", STORED, lambda _: 0)] == ["dcf", "dcf", "siam", "dcf"]
+    assert [default_tracker(name) for name in ("best", "tuned", STORED, lambda _: 0)] == ["dcf++", "dcf", "siam", "dcf"]
     model = onnx.load(STORED)
     onnx.helper.set_model_props(model, OnnxPolicy(STORED).metadata | {"tracker": "mine.py:Mine"})
     onnx.save(model, tmp_path / "p.onnx")

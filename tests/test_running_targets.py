@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from hpenv import InputError, load_tracker
-from hpenv.trackers.dcf import Dcf
+from hpenv.trackers.dcf_plus.tracker import DcfPlusPlus
 from hpenv.trackers.siam import Siam
 from tests.footage import follow, scene
 
@@ -24,7 +24,13 @@ class Drifter:
         return self.box
 
 
-KINDS = {"dcf": ("dcf",), "a live policy": ("siam", "hindsight"), "a class": (Drifter,), "an object": (Drifter(),)}
+KINDS = {
+    "dcf++": ("dcf++",),
+    "dcf": ("dcf",),
+    "a live policy": ("siam", "hindsight"),
+    "a class": (Drifter,),
+    "an object": (Drifter(),),
+}
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -78,7 +84,7 @@ def test_copies_go_on_as_the_original_does(kind):
 
 
 def test_with_no_tracker_named_it_is_the_policys_own_or_the_most_accurate():
-    assert type(load_tracker().controller.tracker) is Dcf
+    assert type(load_tracker().controller.tracker) is DcfPlusPlus
     assert type(load_tracker(policy="naf").controller.tracker) is Siam
     with pytest.raises(InputError, match="takes no policy"):
         load_tracker(Drifter, "naf")

@@ -35,7 +35,10 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--test": {"type": Path, "help": "held-out video; without it, a quarter of the videos in --data"},
     "--tracker": {"default": "siam", "help": TRACKERS},
     "--weights": {"help": f"{describe_weights()}; for opencv-vit: its ONNX file, or a folder that holds it (required)"},
-    "--policy": {"default": "best", "help": "best, default, tuned, a shipped agent's name, or a policy.onnx"},
+    "--policy": {
+        "default": "best",
+        "help": "best, fast, accurate, default, tuned, a shipped agent's name, or a policy.onnx",
+    },
     "--protocol": {"choices": PROTOCOLS, "help": f"without it, the benchmark's own, else ope. {describe_protocols()}"},
     "--sequences": {"type": name_list, "help": "only these names, or OTB-2013, OTB-50 or OTB-100"},
     "--vot-year": {

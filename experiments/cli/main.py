@@ -21,7 +21,7 @@ COMMANDS = {
     "data": "list what a dataset holds and what is wrong with it",
     "check": "test that a tracker keeps the contract",
     "pack": "pack annotated video or photographs as examples to train the refiner on",
-    "pretrain": "train the embedded network, or resume",
+    "pretrain": "train the embedded network or the refiner, or resume",
     "metatrain": "meta-train ROAM, or resume",
     "supplement": "reproduce ROAM's supplement as a report",
     "speed": "time the trackers, environments and agents beside cv2.TrackerNano",

@@ -6,7 +6,7 @@ from hpenv.arrays import Array
 from hpenv.controller import Targets, TrackerController
 from hpenv.inputs import as_boxes
 from hpenv.policies import Policy
-from hpenv.trackers.base import State, Tracker
+from hpenv.trackers.base import State, Tracker, joined
 from hpenv.trackers.common.confidence import reported
 
 BATCH_SIZE = 8  # more no longer fit the processor's cache
@@ -57,7 +57,4 @@ class RunBatch:
 
 
 def _joined(parts: list[Targets]) -> Targets:
-    def join(states: list[State]) -> State:
-        return {name: np.concatenate([state[name] for state in states]) for name in states[0]}
-
-    return Targets(*(join([getattr(part, field) for part in parts]) for field in ("state", "look", "memory")))
+    return Targets(*(joined([getattr(part, field) for part in parts]) for field in ("state", "look", "memory")))

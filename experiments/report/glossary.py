@@ -11,6 +11,10 @@ OTHER_MEASURES = (
 # Each holds for every built-in tracker, whether it searches several sizes or predicts the size.
 TRACES = {
     "confidence": "The tracker's own score for its box. For the built-in ones, the chance that it is on the target.",
+    "search_every": "The frames between runs of the filter's network.",
+    "refine_every": "The frames between runs of the refiner.",
+    "refiner_weight": "The share of the refiner's correction that is taken.",
+    "lost_below": "The chance of being on the target under which the tracker gives it up.",
     "scale_step": "How large a change of size the tracker considers in one frame.",
     "scale_penalty": "Lower values favour keeping the box's size or shape; 1 is no penalty.",
     "scale_rate": "How far the box's size moves toward the newly estimated size.",

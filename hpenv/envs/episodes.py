@@ -137,12 +137,12 @@ def settle(config: EnvConfig, episodes: Episodes) -> tuple[Episodes, Array, Arra
     else:
         failed = misses >= (config.patience or np.inf)
         rewards = np.where(failed, FAILURE_REWARD, info["iou"])
-    if config.time_price:
-        rewards = rewards - config.time_price * (info["cost"] - info.get("default_cost", 0))
     if callable(config.reward):
         for row, truth in enumerate(episodes.truth()):
             extra = {"failed": bool(failed[row]), "truth": truth * episodes.clips[row].shrink}
             rewards[row] = config.reward(one_row(info, row) | extra) if info["visible"][row] else 0
+    if config.time_price:
+        rewards = rewards - config.time_price * (info["cost"] - info.get("default_cost", 0))
     truncated = (episodes.time >= episodes.last) & ~failed
     return replace(episodes, misses=misses), rewards, failed, truncated, info
 

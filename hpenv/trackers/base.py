@@ -56,6 +56,10 @@ def take(state: State, rows: Rows) -> State:
     return {name: values[rows] for name, values in state.items()}
 
 
+def joined(states: list[State]) -> State:
+    return {name: np.concatenate([state[name] for state in states]) for name in states[0]}
+
+
 def with_rows(state: State, rows: Rows, new: State) -> State:
     """Copies of the arrays that `new` names, with some rows replaced by its."""
     arrays = {name: state[name].copy() for name in new}

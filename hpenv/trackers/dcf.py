@@ -123,11 +123,15 @@ class Dcf:
         }
 
     def commit(self, state: State, look: Look, hyperparameters: Array) -> State:
-        state, offset, trust = self._moved(state, look, hyperparameters)
+        state, offset, trust = self.moved(state, look, hyperparameters)
+        return self.learn(state, look, offset, trust, hyperparameters[:, -1])
+
+    def learn(self, state: State, look: Look, offset: Array, trust: Array, template_rate: Array) -> State:
+        """The second half of `commit`, after `moved`."""
         # A running mean, unlike a sum divided by four, leaves a fixed rate exactly as it is.
         earlier_frames = (state["age"] - 1) % LEARN_EVERY
         rate = state["template_rate"] * (earlier_frames > 0)
-        state["template_rate"] = rate = rate + (hyperparameters[:, -1] - rate) / (earlier_frames + 1)
+        state["template_rate"] = rate = rate + (template_rate - rate) / (earlier_frames + 1)
         return where(
             earlier_frames == LEARN_EVERY - 1,
             state,
@@ -136,9 +140,9 @@ class Dcf:
 
     def candidate_boxes(self, state: State, look: Look, hyperparameters: Array) -> Array:
         """The boxes that `commit` would give, without the cost of the filter's update."""
-        return self._moved(state, look, hyperparameters)[0]["box"]
+        return self.moved(state, look, hyperparameters)[0]["box"]
 
-    def _moved(self, state: State, look: Look, hyperparameters: Array) -> tuple[State, Array, Array]:
+    def moved(self, state: State, look: Look, hyperparameters: Array) -> tuple[State, Array, Array]:
         """The state with the new boxes, their offsets in cells, and from 0 to 1 how much to learn from each."""
         scale_step, scale_penalty, scale_rate, window_weight, _ = hyperparameters.T
         cell, maps = look["cell"], look["maps"][:, 1]

@@ -20,6 +20,9 @@ SGD_FAMILY = "roam-sgd<steps>"
 TRACKERS = {
     "siam": TrackerEntry("siam:Siam", "the paper's algorithm on the embedded network", _EMBEDDED),
     "dcf": TrackerEntry("dcf:Dcf", "a correlation filter and a box head on the embedded network", _EMBEDDED),
+    "dcf++": TrackerEntry(
+        "dcf_plus.tracker:DcfPlusPlus", "dcf with a refiner that fits and verifies its box", _EMBEDDED
+    ),
     "nano": TrackerEntry("nano:Nano", "NanoTrack V2 or V3", "the folder with its two ONNX files", shipped=False),
     "siamfc": TrackerEntry(
         "siamfc:SiamFC", "the paper's algorithm on the full-size network", "a siamfc-pytorch checkpoint", shipped=False

@@ -158,5 +158,6 @@ def test_time_is_charged_at_its_price(tmp_path):
     # The scale rate stands for the cost: it is 1 at this action, and 0.59 for the twin.
     assert first_reward() - first_reward(time_price=0.1) == pytest.approx(0.041)
     assert first_reward(reward="iou") - first_reward(reward="iou", time_price=0.1) == pytest.approx(0.1)
+    assert first_reward(reward=lambda info: 2, time_price=0.1) == pytest.approx(1.9)
     with pytest.raises(ValueError, match="counts its cost"):
         gym.make("SiamHP-v0", time_price=0.1)

@@ -16,7 +16,6 @@ from hpenv.experiments.training.refiner.scenes import Scenes
 from hpenv.experiments.training.refiner.sources import pictures_in
 from hpenv.experiments.training.refiner.trainer import Trainer, network_input
 from hpenv.experiments.training.refiner.warps import random_warps, unwarped, warped
-from hpenv.trackers.common.geometry import centres
 from hpenv.trackers.common.refiner import CONTEXT, SIDE, Refiner, _crop
 from tests.footage import moving_patch, write_sequence
 
@@ -36,29 +35,23 @@ def write_photo(folder, name="a", rows=None, masked=True):
     return folder
 
 
-def tensors(table):
-    return {name: torch.from_numpy(column) for name, column in table.items()}
-
-
 @settings(max_examples=20, deadline=None, derandomize=True)
 @given(st.integers(0, 1000), st.floats(0, 1.5))
 def test_a_warp_is_undone_exactly(seed, strength):
     rng = np.random.default_rng(seed)
     warps = random_warps(rng, np.full(5, strength), rng.uniform(10, 100, (5, 2)), rng.random(5) < 0.5)
     points = rng.uniform(-1, 1, (5, 7, 2))
-    back = unwarped(*torch.from_numpy(warped(points, warps))[:, None].unbind(3), tensors(warps))
-    np.testing.assert_allclose(torch.stack(back, 3)[:, 0], points, atol=1e-9)
+    np.testing.assert_allclose(unwarped(warped(points, warps), warps), points, atol=1e-9)
 
 
 def test_a_scenes_true_box_is_that_of_the_pixels_drawn(tmp_path):
     write_examples(pictures_in(write_photo(tmp_path / "photos")), tmp_path, "a")
-    catalogue, pixels = load_bank([tmp_path / "a-0.npz"], "cpu")
-    scenes = Scenes(catalogue, objects=12, seed=0)[0]
-    _, masks = render(pixels, {kind: tensors(table) for kind, table in scenes.items()})
+    scenes = Scenes(load_bank([tmp_path / "a-0.npz"]), objects=12, seed=0)[0]
+    _, masks = render(scenes, np.random.default_rng(0))
     whole = np.flatnonzero((scenes["truth"]["mask_weight"] > 0) & (scenes["style"]["in_front"][12:] == 0))
     assert len(whole) > 8
     for row in whole:
-        x, y, w, h = cv2.boundingRect((masks[12 + row] > 0.5).numpy().astype(np.uint8))
+        x, y, w, h = cv2.boundingRect((cv2.resize(masks[12 + row], (SIDE, SIDE)) > 0.4).astype(np.uint8))
         expected = (scenes["truth"]["sides"][row] / CONTEXT + 0.5) * SIDE
         np.testing.assert_allclose([x, y, x + w, y + h], expected, atol=2.5)
 
@@ -83,14 +76,14 @@ def test_the_commands_go_from_photographs_and_video_to_a_refiner_that_runs(tmp_p
     write_sequence(tmp_path / "videos/a")
     for folder in write_photo(tmp_path / "photos"), tmp_path / "videos":
         hpenv_run("pack", folder, "--out", examples)
-    catalogue, _ = load_bank(sorted(examples.glob("*.npz")), "cpu")
+    catalogue = load_bank(sorted(examples.glob("*.npz")))
     assert catalogue.count.tolist() == [1] + [12] * 12
     command = "pretrain", "--examples", examples, "--backbone", "none", "--objects", 2, "--steps", 2, "--out"
     hpenv_run(*command, tmp_path / "run")
     assert not caplog.records
     (frame,), (box,) = moving_patch(1)
     refiner = Refiner(tmp_path / "run", threads=1)
-    assert np.isfinite(refiner.refine(refiner.memorise(frame, box), frame, box).box).all()
+    assert np.isfinite(refiner.refine(refiner.memorise(frame, box), frame, box).sides).all()
 
     (examples / "photos-0.npz").write_bytes(b"PK")
     assert "photos-0.npz: not a file from `hpenv pack`" in hpenv_run(*command, tmp_path / "again", fails=True)
@@ -109,10 +102,10 @@ def test_the_int8_files_agree_with_the_network(tmp_path):
     pixels = np.concatenate(
         [_crop(frame, box) for some in (boxes, guesses, guesses) for frame, box in zip(frames, some, strict=True)]
     )
-    crops = network_input(torch.from_numpy(pixels).permute(0, 3, 1, 2).float())
+    crops = network_input(torch.from_numpy(pixels))
     network = Trainer(seed=0).network
     network.encoder.backbone.stem.conv.weight[:, 3] = 0
-    network.head.votes.weight *= 5  # so that an untrained network's boxes differ
+    network.train().head.votes.weight.mul_(5)  # so that an untrained network's boxes differ
 
     def sides():
         features = network.encoder(crops)
@@ -124,9 +117,6 @@ def test_the_int8_files_agree_with_the_network(tmp_path):
         sides()
     export_refiner(network, crops, tmp_path)
     refiner, expected = Refiner(tmp_path, threads=1), sides().numpy()
-    found = [
-        refiner.refine(refiner.memorise(*given[:2]), given[0], given[2]).box
-        for given in zip(frames, boxes, guesses, strict=True)
-    ]
-    shifts = (centres(np.array(found)) - centres(guesses)) / guesses[:, 2:]
-    assert np.corrcoef(shifts.ravel(), (expected[:, :2] + expected[:, 2:]).ravel())[0, 1] > 0.9
+    pairs = zip(frames, boxes, guesses, strict=True)
+    found = np.array([refiner.refine(refiner.memorise(frame, box), frame, guess).sides for frame, box, guess in pairs])
+    assert np.corrcoef(found.ravel(), expected.ravel())[0, 1] > 0.9

@@ -53,7 +53,7 @@ def test_a_video_gives_boxes_flags_and_a_rendering(hpenv_run, tmp_path):
 def test_several_targets_in_a_folder_of_frames(dataset, hpenv_run, tmp_path):
     hpenv_run("track", dataset / "clip0", "--box", "-5,20,30,30", "--box", "100 80 40 30", "--out", tmp_path / "b.txt")
     for number, box in enumerate([(-5, 20, 30, 30), (100, 80, 40, 30)], 1):
-        expected = follow(load_tracker("dcf"), scene(0, 30)[0], box)
+        expected = follow(load_tracker("dcf++"), scene(0, 30)[0], box)
         np.testing.assert_allclose(np.loadtxt(tmp_path / f"b.{number}.txt", delimiter=","), expected, atol=1e-4)
 
 

@@ -7,10 +7,12 @@ import pytest
 
 from hpenv import load_tracker
 from hpenv.data import generated_dataset
+from hpenv.trackers.common.confidence import reported
 from hpenv.trackers.common.geometry import iou
+from hpenv.trackers.siam import Siam
 
 
-@pytest.mark.parametrize("name", ["siam", "dcf", "roam"])
+@pytest.mark.parametrize("name", ["siam", "dcf", "dcf++", "roam"])
 def test_it_matches_how_often_the_box_is_right_on_video_that_it_was_not_fitted_to(name):
     tracker, chances, right = load_tracker(name), [], []
     sequences = generated_dataset("val", "lifelike")[:7]
@@ -24,3 +26,11 @@ def test_it_matches_how_often_the_box_is_right_on_video_that_it_was_not_fitted_t
     chances, right = np.array(chances), np.array(right)
     assert abs(chances.mean() - right.mean()) < 0.1
     assert np.square(chances - right).mean() < right.var() / 2  # Brier's score, against the best constant's
+
+
+def test_a_subclass_keeps_its_own_threshold():
+    class Strict(Siam):
+        lost_below = 0.9
+
+    state = {"confidence": np.array([0.5])}
+    assert reported(Strict(), state)[1].all() and not reported(Siam(), state)[1].any()

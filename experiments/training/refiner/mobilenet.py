@@ -43,7 +43,9 @@ class ConvNorm(nn.Module):
         self.bn, self.rectify = nn.BatchNorm2d(outputs), rectify
 
     def forward(self, features: Tensor) -> Tensor:
-        if self.training and not (norm := self.bn).training:  # fixed statistics cost nothing, once folded into the weights
+        if (
+            self.training and not (norm := self.bn).training
+        ):  # fixed statistics cost nothing, once folded into the weights
             gain = norm.weight * torch.rsqrt(norm.running_var + norm.eps)  # type: ignore[operator]
             weight, bias = self.conv.rounded() * gain[:, None, None, None], norm.bias - gain * norm.running_mean  # type: ignore[operator]
             features = _convolve(features, self.conv, weight, bias)

@@ -51,7 +51,9 @@ def render(scenes: dict[str, Table], rng: np.random.Generator) -> tuple[Array, A
         style = {name: column[row] for name, column in scenes["style"].items()}
         pixels, mask, outside = targets.draw(row)
         if style["pasted"] or (style["surrounded"] and outside.any()):
-            pixels = _over(pixels, backgrounds.draw(row)[0], 1 - mask if style["pasted"] else outside.astype(np.float32))
+            pixels = _over(
+                pixels, backgrounds.draw(row)[0], 1 - mask if style["pasted"] else outside.astype(np.float32)
+            )
         if style["extra"]:
             other, cover, _ = extras.draw(row)
             pixels = _over(pixels, other, cover if style["in_front"] else cover * (1 - mask))

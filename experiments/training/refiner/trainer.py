@@ -46,7 +46,9 @@ def losses_of(estimate: Estimate, mask_logits: Tensor, truth: Table) -> dict[str
     return {
         "overlap": _mean(1 - generalised, weight),
         "sides": _mean(errors.mean(1), weight),
-        "mask": _mean(cross_entropy(mask_logits.float(), truth["mask"], reduction="none").mean((1, 2)), truth["mask_weight"]),
+        "mask": _mean(
+            cross_entropy(mask_logits.float(), truth["mask"], reduction="none").mean((1, 2)), truth["mask_weight"]
+        ),
         "presence": _mean(presence, truth["presence_weight"]),
         "errors": _mean(laplace.mean(1), weight),
         "quality": _mean(cross_entropy(estimate.overlap, overlap.detach(), reduction="none"), weight),
@@ -82,7 +84,10 @@ class Trainer(nn.Module):
     def forward(self, crops: Tensor, truth: Table) -> dict[str, Tensor]:
         network, objects = self.network, len(crops) // CROPS
         with torch.autocast("cuda", torch.bfloat16, enabled=crops.is_cuda):
-            templates, searches = zip(*(part.split([objects, len(crops) - objects]) for part in network.encoder(network_input(crops))), strict=True)
+            templates, searches = zip(
+                *(part.split([objects, len(crops) - objects]) for part in network.encoder(network_input(crops))),
+                strict=True,
+            )
             memory = Memory(*(torch.cat([part] * (CROPS - 1)) for part in network.memoriser(*templates)))
             estimate, mask_logits = network.head(*searches, memory)
         return losses_of(estimate, mask_logits, truth)

@@ -45,4 +45,6 @@ def unwarped(points: Array, warps: dict[str, Array]) -> Array:
     x, y = (turn[3] * x - turn[1] * y) / determinant, (turn[0] * y - turn[2] * x) / determinant
     y = y - amplitude[1] * np.sin(frequency[1] * x + phase[1])
     x = x - amplitude[0] * np.sin(frequency[0] * y + phase[0])
-    return np.stack([at + (1 / stretch[axis] - 1) * np.maximum(at - hinge[axis], 0) for axis, at in enumerate((x, y))], -1)
+    return np.stack(
+        [at + (1 / stretch[axis] - 1) * np.maximum(at - hinge[axis], 0) for axis, at in enumerate((x, y))], -1
+    )

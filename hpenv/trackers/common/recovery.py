@@ -39,23 +39,28 @@ def window_share(state: State) -> Array:
     return 1 - (1 - LOST_WINDOW_SHARE) * state["lost"]
 
 
-def _looks_elsewhere(lost_frames: float) -> bool:
+def looks_elsewhere(lost_frames: float) -> bool:
     return lost_frames >= WAIT and lost_frames % 2 == 0
 
 
-def _usual(known: float, height: float) -> float:
+def usual_height(known: float, height: float) -> float:
     return max(known or FIRST_USUAL * height, LOWEST_USUAL)
+
+
+def trust(share: float) -> float:
+    """From 0 to 1, how much to learn from a peak that has this share of the usual height."""
+    return min(max((share - LEARN_FROM) / (LEARN_FULLY_FROM - LEARN_FROM), 0.0), 1.0)
 
 
 def ensemble(state: State, heights: Array) -> tuple[Array, Array]:
     """Whether each peak is the target, and from 0 to 1 how much to learn from it."""
-    found, trust = [], []
+    found, trusts = [], []
     for (lost_frames, usual, _, _), height in zip(state["course"].tolist(), heights.tolist(), strict=True):
-        share = height / _usual(usual, height)
-        needed = FOUND_ELSEWHERE_ABOVE if _looks_elsewhere(lost_frames) else FOUND_ABOVE if lost_frames else LOST_BELOW
+        share = height / usual_height(usual, height)
+        needed = FOUND_ELSEWHERE_ABOVE if looks_elsewhere(lost_frames) else FOUND_ABOVE if lost_frames else LOST_BELOW
         found.append(share >= needed)
-        trust.append(found[-1] * min(max((share - LEARN_FROM) / (LEARN_FULLY_FROM - LEARN_FROM), 0.0), 1.0))
-    return np.array(found), np.array(trust)
+        trusts.append(found[-1] * trust(share))
+    return np.array(found), np.array(trusts)
 
 
 def update(state: State, boxes: Array, heights: Array, found: Array, extents: Array) -> State:
@@ -64,13 +69,13 @@ def update(state: State, boxes: Array, heights: Array, found: Array, extents: Ar
         *(part.tolist() for part in (state["course"], state["box"], boxes, heights, found, extents)), strict=True
     )
     for (lost_frames, usual, dx, dy), before, (x, y, w, h), height, is_found, (frame_w, frame_h) in rows:
-        usual, moving = _usual(usual, height), is_found and not lost_frames
+        usual, moving = usual_height(usual, height), is_found and not lost_frames
         dx = (dx + x + w / 2 - before[0] - before[2] / 2) / 2 * moving
         dy = (dy + y + h / 2 - before[1] - before[3] / 2) / 2 * moving
         lost_frames, usual = (
             (0, usual + USUAL_RATE * (height - usual)) if is_found else (lost_frames + 1, usual * FADING)
         )
-        if _looks_elsewhere(lost_frames):
+        if looks_elsewhere(lost_frames):
             jump = _AROUND[int(lost_frames - WAIT) // 2 % len(_AROUND)] * math.sqrt(w * h)
             x, y = min(max(x + jump.real, -w / 2), frame_w - w / 2), min(max(y + jump.imag, -h / 2), frame_h - h / 2)
         courses.append([lost_frames, usual, dx, dy])

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cv2
-import numpy as np
 
 from hpenv.arrays import Array
 from hpenv.errors import InputError
@@ -18,14 +17,13 @@ CONTEXT = 2.0  # a crop's width and height, over its box's
 FORMAT = 1
 FILES = {"template": "refiner-template.onnx", "search": "refiner-search.onnx"}
 MEMORY = ("kernels", "keys", "values")
-NARROWEST = 0.2  # of the guess
 
 
 class Refined(NamedTuple):
-    box: Array
-    errors: Array  # expected of the left, top, right and bottom, over the guess's width or height
+    sides: Array  # left, top, right and bottom, from the guess's centre, over its width or height
+    errors: Array  # that are expected of them
     presence: float  # the chance that this is the template's target, among crops like those of training
-    overlap: float  # the expected IoU of `box` with that object
+    overlap: float  # the expected IoU of that box with that object
 
 
 def _crop(frame: Array, box: Array) -> Array:
@@ -49,6 +47,4 @@ class Refiner:
     def refine(self, memory: State, frame: Array, guess: Array) -> Refined:
         inputs = {name: memory[name] for name in MEMORY} | {"crops": _crop(frame, guess)}
         (sides,), (errors,), presence, overlap = self._search.run(None, inputs)
-        size = np.maximum(sides[2:] - sides[:2], NARROWEST) * guess[2:]
-        corner = centres(guess) + (sides[2:] + sides[:2]) / 2 * guess[2:] - size / 2
-        return Refined(np.concatenate([corner, size]), errors, presence.item(), overlap.item())
+        return Refined(sides, errors, presence.item(), overlap.item())

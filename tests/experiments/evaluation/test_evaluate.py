@@ -36,7 +36,7 @@ def test_workers_give_the_deployed_trackers_boxes_and_score_agrees(dataset, hpen
     hpenv_run("evaluate", dataset, "--out", tmp_path / "run", "--workers", 2)
     frames, truth = scene(1, 30)
     np.testing.assert_allclose(
-        boxes(tmp_path / "run/boxes/clip1.txt"), follow(load_tracker("dcf"), frames, truth[0]), atol=1e-4
+        boxes(tmp_path / "run/boxes/clip1.txt"), follow(load_tracker("dcf++"), frames, truth[0]), atol=1e-4
     )
     hpenv_run("score", dataset, tmp_path / "run", "--out", tmp_path / "score")
     assert summary(tmp_path / "score")["auc"] == summary(tmp_path / "run")["auc"] > 0.5
@@ -46,7 +46,7 @@ def test_workers_give_the_deployed_trackers_boxes_and_score_agrees(dataset, hpen
 def test_got10ks_loop_gives_the_same_boxes(dataset):
     frames, truth = scene(1, 30)
     found, _ = Got10kTracker().track(sorted(map(str, (dataset / "clip1/img").iterdir())), truth[0])
-    np.testing.assert_array_equal(found, follow(load_tracker("dcf"), frames, truth[0]))
+    np.testing.assert_array_equal(found, follow(load_tracker("dcf++"), frames, truth[0]))
 
 
 @pytest.mark.parametrize(
