@@ -1,6 +1,7 @@
 """The convolutions of MobileNetV4-Conv-Small (Qin and others, 2024), whose ImageNet weights the refiner starts from."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -43,11 +44,10 @@ class ConvNorm(nn.Module):
         self.bn, self.rectify = nn.BatchNorm2d(outputs), rectify
 
     def forward(self, features: Tensor) -> Tensor:
-        if (
-            self.training and not (norm := self.bn).training
-        ):  # fixed statistics cost nothing, once folded into the weights
-            gain = norm.weight * torch.rsqrt(norm.running_var + norm.eps)  # type: ignore[operator]
-            weight, bias = self.conv.rounded() * gain[:, None, None, None], norm.bias - gain * norm.running_mean  # type: ignore[operator]
+        norm: Any = self.bn
+        if self.training and not norm.training:  # fixed statistics cost nothing, once folded into the weights
+            gain = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
+            weight, bias = self.conv.rounded() * gain[:, None, None, None], norm.bias - gain * norm.running_mean
             features = _convolve(features, self.conv, weight, bias)
         else:
             features = self.bn(self.conv(features))

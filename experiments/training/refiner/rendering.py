@@ -26,14 +26,14 @@ class _Layer:
         self.places = places.reshape(-1, GRID, GRID, 2)
 
     def draw(self, row: int) -> tuple[Array, Array, Array]:
-        """The colours, which are mirrored beyond the picture's edge; the object's opacity; and where that edge is passed."""
+        """The colours, mirrored beyond the picture's edge; the object's opacity; and what is beyond that edge."""
         (colours, labels), label = self.pictures[row], self.labels[row]
         places = cv2.resize(self.places[row], (SIDE, SIDE))
         shape = (labels == label) & (label > 0)
         return (
-            cv2.remap(colours, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT_101),  # type: ignore[call-overload]
-            cv2.remap(shape.astype(np.float32), places, None, cv2.INTER_LINEAR),  # type: ignore[call-overload]
-            cv2.inRange(places, (-1, -1), colours.shape[1::-1]) == 0,  # type: ignore[call-overload]
+            cv2.remap(colours, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT_101),
+            cv2.remap(shape.astype(np.float32), places, None, cv2.INTER_LINEAR),
+            cv2.inRange(places, (-1, -1), colours.shape[1::-1]) == 0,
         )
 
 

@@ -23,7 +23,7 @@ class Status(NamedTuple):
 
 
 class Features(NamedTuple):
-    """The observation's entries, in order. docs/dcf-plus.md defines them. Stored policies depend on every number here."""
+    """The observation's entries, in order. docs/dcf-plus.md defines them."""
 
     match: float
     shift: float
@@ -46,7 +46,7 @@ class Features(NamedTuple):
 
 
 def features(status: Status, match: float, shift: float, disagreement: float, area: float) -> Features:
-    """Each is brought to about -1 to 1."""
+    """Each is brought to about -1 to 1. Stored policies depend on every number here."""
     return Features(
         match=1 - 3 * math.sqrt(max(1 - match, 0)),
         shift=3 * math.sqrt(shift) - 0.8,
