@@ -9,7 +9,6 @@ from hpenv.arrays import Array
 from hpenv.controller import Targets
 from hpenv.envs.config import EnvConfig
 from hpenv.envs.episodes import Episodes, play, settle
-from hpenv.errors import InputError
 from hpenv.trackers.common.geometry import iou
 
 FORK_BELOW = 0.7  # boxes that overlap less have chosen different objects
@@ -30,8 +29,6 @@ class AdvantageMeter:
     frames_replayed: int = 0
 
     def __post_init__(self) -> None:
-        if self.config.time_price:
-            raise InputError("hindsight judges boxes alone, so it cannot learn with a time_price")
         self.values = self.config.controller.values(self.actions)
         self.delayed = np.tile(self.config.controller.delayed, 2)  # for each departure
         if self.config.reward == "advantage":
@@ -41,10 +38,8 @@ class AdvantageMeter:
 
     def immediate(self, episode: Episodes) -> Array:
         """The advantage of each departure that moves this frame's box. NaN for the others."""
-        controller = self.config.controller
-        frame = np.empty(0) if controller.live else episode.frames(1)[0]
-        boxes = controller.outcomes(episode.targets, frame, self.values)
-        earned = self.persistence * self._rewards_for(episode, boxes)
+        boxes, rewards = self._outcomes(episode)
+        earned = self.persistence * rewards
         if len(forks := np.flatnonzero(iou(boxes, boxes[0]) < FORK_BELOW)):
             # One replay answers for the forks that went the same way.
             leaders = forks[(iou(boxes[forks, None], boxes[forks]) >= FORK_BELOW).argmax(1)]
@@ -65,13 +60,19 @@ class AdvantageMeter:
             advantages[tried] = (returns[1:] - returns[0]) / self.horizon
         return advantages
 
-    def _rewards_for(self, episode: Episodes, boxes: Array) -> Array:
-        """What the next frame would pay for each of `boxes`."""
+    def _outcomes(self, episode: Episodes) -> tuple[Array, Array]:
+        """The box that each action would give on the next frame, and what that frame would pay."""
+        controller = self.config.controller
+        if self.config.time_price:  # only a whole step tells its cost
+            copies, rewards, *_ = play(self.config, episode[[0] * len(self.actions)], self.actions)
+            return copies.targets.state["box"], rewards
+        frame = np.empty(0) if controller.live else episode.frames(1)[0]
+        boxes = controller.outcomes(episode.targets, frame, self.values)
         boxes_only = replace(episode, targets=Targets({}, {}, {}))[[0] * len(boxes)]
         moved = replace(
             boxes_only, targets=Targets({"box": boxes}, {}, {}), time=boxes_only.time + 1, values=self.values
         )
-        return settle(self.config, moved)[1]
+        return boxes, settle(self.config, moved)[1]
 
     def _replay(self, copies: Episodes, frames: int, running: Array, held: Array | None = None) -> Array:
         """Each copy's summed reward under the policy, but with the entries of `held` that are not NaN."""

@@ -29,7 +29,7 @@ GOOD_MATCH = 0.6  # a glance that is worse needs a search
 DOUBTFUL_PEAK, HOPELESS_PEAK = 0.6, 0.2  # shares of the usual one: between them, the refiner must verify
 SCANNED_PEAK = 0.5  # that a candidate from a scan needs to be verified at all
 PEAK_WEIGHT, PRESENCE_WEIGHT = 5.0, 0.6  # in the logit of being on the target
-BACK_MARGIN, FAR_MARGIN = 3.0, 4.5  # on that logit, to take a lost target back where it was, and elsewhere
+BACK_MARGIN, FAR_MARGIN = 2.0, 3.5  # on that logit, to take a lost target back where it was, and elsewhere
 SCAN_AFTER = 10  # lost frames
 USUAL_ERROR = 0.1  # of a side, in box sizes; a less certain correction counts for less
 FIT_KEPT = 0.97  # at each refinement, so that a box which has strayed returns to the core
@@ -182,12 +182,12 @@ class DcfPlusPlus:
         Hyperparameter("search_every", 0.0, 5.0, 1.5),
         Hyperparameter("refine_every", 0.0, 12.0, 3.5),
         Hyperparameter("refiner_weight", 0.0, 1.0, 0.9),
-        Hyperparameter("lost_below", 0.5, 0.8, 0.6),
+        Hyperparameter("lost_below", 0.1, 0.9, 0.5),
         Hyperparameter("template_rate", 0.0, 0.1, 0.03),
     )
     feature_names = Features._fields
     template_pixels = 2 * Dcf.template_pixels  # the refiner spends as many on the box alone
-    calibration = Calibration(0.0, 1.0)
+    calibration = Calibration(-1.12, 0.53, -1.66)
     counts_cost = True
     size_lasts = 5
 
