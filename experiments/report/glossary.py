@@ -14,7 +14,7 @@ TRACES = {
     "search_every": "The frames between runs of the filter's network.",
     "refine_every": "The frames between runs of the refiner.",
     "refiner_weight": "The share of the refiner's correction that is taken.",
-    "lost_below": "The chance of being on the target under which the tracker gives it up.",
+    "lost_below": "The score under which the tracker gives the target up.",
     "scale_step": "How large a change of size the tracker considers in one frame.",
     "scale_penalty": "Lower values favour keeping the box's size or shape; 1 is no penalty.",
     "scale_rate": "How far the box's size moves toward the newly estimated size.",

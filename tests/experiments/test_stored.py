@@ -17,6 +17,7 @@ from hpenv.experiments.evaluation.records import read_record
 from hpenv.experiments.training.loop import run_resumably
 from hpenv.experiments.training.metatrain.clips import Episodes
 from hpenv.experiments.training.metatrain.trainer import MetaTrainer
+from hpenv.experiments.training.refiner.bank import load_bank
 from hpenv.experiments.training.runs import claim
 from hpenv.experiments.training.weights import WeightTraining
 from hpenv.policies import OnnxPolicy
@@ -87,3 +88,8 @@ def test_a_run_folder_of_format_2_gives_its_policy_and_learns_on(name, tmp_path)
     actions, _ = OnnxPolicy(folder / "policy.onnx")(observations, {})
     np.testing.assert_allclose(agent.predict(observations), actions, atol=1e-4)
     assert not np.array_equal(agent.learn(16).predict(observations), actions)
+
+
+def test_stored_examples_open():
+    views = load_bank([STORED.with_name("2") / "examples-0.npz"])
+    assert views.label.tolist() == [1, 0] and views.box[0, 2] / views.box[0, 3] == pytest.approx(101 / 81)

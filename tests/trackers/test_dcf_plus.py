@@ -3,9 +3,14 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 
 from hpenv import load_tracker
+from hpenv.agents.hindsight.advantages import AdvantageMeter
+from hpenv.agents.hindsight.ensemble import departures
 from hpenv.envs.absences import KINDS
+from hpenv.envs.config import EnvConfig
+from hpenv.envs.episodes import begin
 from hpenv.envs.ids import ADVANTAGE_ID
 from hpenv.policies import FixedPolicy
 from hpenv.trackers import make_tracker
@@ -77,3 +82,11 @@ def test_a_policy_sees_the_trackers_own_features():
     steps = [env.step(lazy) for _ in range(3)]
     assert all(env.observation_space.contains(step[0]) for step in steps)
     assert np.diff([step[0][names.index("since_refinement")] for step in steps]) == pytest.approx([0.2, 0.2])
+
+
+def test_hindsight_sees_what_a_stage_costs():
+    config = EnvConfig(tracker="dcf++", live=True, time_price=1.0)
+    episode = begin(config, np.random.default_rng(0), None, None)
+    anchor = torch.tensor([1.0, 1, 0, 0, 0])  # a glance alone
+    meter = AdvantageMeter(config, torch.cat([anchor[None], departures(anchor)]).numpy(), None, 1, 1.0)
+    assert meter.immediate(episode)[:2] == pytest.approx([-SEARCH_COST, -REFINE_COST], abs=0.15)
