@@ -64,7 +64,7 @@ def test_a_copied_environment_continues_identically(dataset, env_id, batched, re
         np.testing.assert_equal(got, expected)
 
 
-@pytest.mark.parametrize("name", ["siam", "dcf", "roam", "roam++", "roam-sgd2"])
+@pytest.mark.parametrize("name", ["siam", "dcf", "dcf++", "roam", "roam++", "roam-sgd2"])
 def test_a_copied_tracker_continues_identically(name):
     frames, truth = moving_patch(9)
     tracker = load_tracker(name, "best")

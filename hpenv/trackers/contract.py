@@ -59,7 +59,7 @@ def _check_arrays(method: str, arrays: State, rows: int, shapes: dict[str, tuple
             isinstance(values, np.ndarray) and values.shape[:1] == (rows,),
             f"{method}: {name!r} must be an array with a row a target",
         )
-        _require(bool(np.isfinite(values).all()), f"{method}: {name!r} must be finite, on blank frames too")
+        _require(bool(np.isfinite(_numbers(values)).all()), f"{method}: {name!r} must be finite, on blank frames too")
     for name, shape in shapes.items():
         _require(
             name in arrays and arrays[name].shape[1:] == shape,
@@ -67,8 +67,15 @@ def _check_arrays(method: str, arrays: State, rows: int, shapes: dict[str, tuple
         )
 
 
+def _numbers(values: Array) -> Array:
+    """Rows of different shapes, such as frames, come as an array of arrays."""
+    return np.concatenate([np.ravel(row) for row in values]) if values.dtype == object else values
+
+
 def _same(first: State, second: State) -> bool:
-    return first.keys() == second.keys() and all(np.array_equal(first[name], second[name]) for name in first)
+    return first.keys() == second.keys() and all(
+        np.array_equal(_numbers(first[name]), _numbers(second[name])) for name in first
+    )
 
 
 def _require(holds: bool, rule: str) -> None:

@@ -17,7 +17,7 @@ from hpenv.trackers.contract import check_tracker
 from tests.footage import follow, moving_patch, scene
 
 
-@pytest.fixture(scope="module", params=["siam", "dcf", "roam", "roam++"])
+@pytest.fixture(scope="module", params=["siam", "dcf", "dcf++", "roam", "roam++"])
 def tracker(request):
     return load_tracker(request.param, "default")
 
