@@ -119,4 +119,6 @@ def test_the_int8_files_agree_with_the_network(tmp_path):
     refiner, expected = Refiner(tmp_path, threads=1), sides().numpy()
     pairs = zip(frames, boxes, guesses, strict=True)
     found = np.array([refiner.refine(refiner.memorise(frame, box), frame, guess).sides for frame, box, guess in pairs])
-    assert np.corrcoef(found.ravel(), expected.ravel())[0, 1] > 0.9
+    # Centres, since the sides' signs alone would correlate.
+    shifts = [(sides[:, :2] + sides[:, 2:]).ravel() for sides in (found, expected)]
+    assert np.corrcoef(*shifts)[0, 1] > 0.9

@@ -1,4 +1,4 @@
-"""Following a target between searches, by matching its grey pixels: a tenth of a search's cost."""
+"""Following a target between searches, by matching its grey pixels: a fifth of a search's cost."""
 
 import cv2
 import numpy as np

@@ -22,7 +22,7 @@ from hpenv.trackers.dcf import Dcf
 from hpenv.trackers.dcf_plus import glance, scan
 from hpenv.trackers.dcf_plus.status import Features, Status, features
 
-# Milliseconds on the machine of docs/speed.md. They are fixed, so that a reward does not depend on the clock.
+# Milliseconds on a processor without VNNI. They are fixed, so that a reward does not depend on the clock.
 GLANCE_COST, SEARCH_COST, REFINE_COST = 0.3, 1.5, 1.8
 
 GOOD_MATCH = 0.6  # a glance that is worse needs a search

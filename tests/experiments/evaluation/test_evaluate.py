@@ -43,6 +43,10 @@ def test_workers_give_the_deployed_trackers_boxes_and_score_agrees(dataset, hpen
     assert (tmp_path / "run/plots/success.pdf").read_bytes().startswith(b"%PDF")
 
 
+def test_got10ks_tracker_is_its_policys_own():
+    assert Got10kTracker(policy="tuned").name.startswith("hpenv-dcf-")
+
+
 def test_got10ks_loop_gives_the_same_boxes(dataset):
     frames, truth = scene(1, 30)
     found, _ = Got10kTracker().track(sorted(map(str, (dataset / "clip1/img").iterdir())), truth[0])
