@@ -47,6 +47,8 @@ def train_refiner(recipe: RefinerRecipe, out: Path, on_progress: OnProgress | No
     if recipe.backbone != "none":
         start = [Path(recipe.backbone or downloaded(HUB_MODEL, "give its file as --backbone"))]
         trainer.network.encoder.backbone.load_pretrained(start[0])
+        if device == "cpu":
+            trainer.network.encoder.backbone.freeze_generic_parts()
     identity: dict[str, object] = {"steps": recipe.steps, "seed": recipe.seed, "number of objects": recipe.objects}
     identity |= {"version of the examples": files_digest(files), "backbone": files_digest(start)}
     with claim(out, "pretrain --examples", identity, (*FILES.values(), *OUTPUTS)):

@@ -67,7 +67,6 @@ class Trainer(nn.Module):
         super().__init__()
         torch.manual_seed(seed)
         self.network = Refiner().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.network.encoder.backbone.freeze_generic_parts()
         self.kernels: list[nn.Parameter] = []
         pretrained, others = [], []
         for name, weight in self.network.named_parameters():
@@ -95,7 +94,8 @@ class Trainer(nn.Module):
     def run(self, batches: Batches, first: int, steps: int) -> Iterator[dict[str, float]]:
         """Train from step `first` to `steps`, yielding each step's losses."""
         device = self.kernels[0].device
-        loader = DataLoader(batches, None, sampler=range(first, steps), num_workers=max(usable_cores() - 2, 1))
+        workers, on_gpu = max(usable_cores() - 2, 1), device.type == "cuda"
+        loader = DataLoader(batches, None, sampler=range(first, steps), num_workers=workers, pin_memory=on_gpu)
         for step, (crops, truth) in enumerate(loader, first):
             losses = self(crops.to(device), {name: column.to(device) for name, column in truth.items()})
             self.zero_grad()
