@@ -27,8 +27,8 @@ from hpenv.trackers.common.search import (
 )
 from hpenv.trackers.roam.learner import Learner, Progress, descend
 from hpenv.trackers.roam.model import Loss, Regression, Response
-from hpenv.trackers.roam.samples import HORIZON, SAMPLES, first_samples
-from hpenv.trackers.roam.weights import load_weights
+from hpenv.trackers.roam.samples import HORIZON, SAMPLES, Samples, first_samples
+from hpenv.trackers.roam.weights import Weights, load_weights
 
 UPDATE_EVERY = 5  # frames
 KEEP_EVERY = 2  # frames
@@ -70,10 +70,11 @@ class Roam:
     branches: tuple[str, ...] = ("response",)
     calibration = Calibration(1.12, 0.99, -2.89)
 
-    def __init__(self, weights: str | Path | None = None, threads: int = 1) -> None:
+    def __init__(self, weights: str | Path | Weights | None = None, threads: int = 1) -> None:
         self.threads = threads
         with torch.inference_mode(False), torch.random.fork_rng([]):
-            learners, self.backbone, self.weights_hash = load_weights(weights, threads)
+            loaded = weights if isinstance(weights, Weights) else load_weights(weights, threads)
+        learners, self.backbone, self.weights_hash = loaded
         self.learners: dict[str, Learner] = {name: learners[name] for name in self.branches}  # type: ignore[misc]
         self.template_pixels = self.backbone.sizes.template_pixels
         self.pitch = self.backbone.sizes.reach / MIDDLE
@@ -89,7 +90,7 @@ class Roam:
         return state | counters | recovery.start(boxes) | {"box": boxes, "first_size": boxes[:, 2:]}
 
     def _started(self, frame: Array, box: Array) -> State:
-        samples = first_samples(self.backbone, frame, box)
+        samples = Samples(*(part.cpu() for part in first_samples(self.backbone, frame, box)))
         plain = len(samples.boxes) // 2
         row = {"features": samples.features[plain].numpy(), "label": samples.boxes[plain].numpy()}
         row |= {f"kept_{name}": values[None].repeat(SAMPLES, 0) for name, values in row.items()}
@@ -106,7 +107,7 @@ class Roam:
 
         search = state["search"]
         cell = self.backbone.cell(search[:, 2:])[:, None]
-        features = self.backbone(frames, centres(search), cell.repeat(2, 1))
+        features = self.backbone(frames, centres(search), cell.repeat(2, 1)).cpu()
         response = self.learners["response"].branch
         assert isinstance(response, Response)
         extents, zooms = _tensor(self.filter_extent(search[:, 2:] / cell)), _tensor(self.zooms(scale_step))

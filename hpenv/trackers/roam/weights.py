@@ -1,6 +1,7 @@
 """ROAM's stored form: one file of meta-learned weights, with its backbone's file beside it."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from safetensors.torch import save
 from torch import nn
@@ -8,18 +9,28 @@ from torch import nn
 from hpenv.errors import InputError
 from hpenv.files import check_format, digest, write_bytes
 from hpenv.runtime import ZOO
-from hpenv.trackers.roam.backbones import Backbone, EmbeddedBackbone
+from hpenv.trackers.roam.backbones import Backbone, EmbeddedBackbone, RawBackbone
 from hpenv.trackers.roam.learner import make_learners
 from hpenv.trackers.roam.tensors import read_tensors
 from hpenv.trackers.roam.vgg import Vgg
 
 FORMAT = 1
 FILE = "roam.safetensors"
-BACKBONES: dict[str, type[EmbeddedBackbone | Vgg]] = {"embedded": EmbeddedBackbone, "vgg16": Vgg}
+BACKBONES: dict[str, type[EmbeddedBackbone | Vgg]] = {
+    "embedded": EmbeddedBackbone,
+    "embedded-raw": RawBackbone,
+    "vgg16": Vgg,
+}
+
+
+class Weights(NamedTuple):
+    learners: nn.ModuleDict
+    backbone: Backbone
+    hash: str
 
 
 def backbone_name(backbone: Backbone) -> str:
-    return next(name for name, kind in BACKBONES.items() if isinstance(backbone, kind))
+    return next(name for name, kind in BACKBONES.items() if type(backbone) is kind)
 
 
 def save_weights(folder: Path, learners: nn.ModuleDict, backbone: Backbone) -> None:
@@ -28,8 +39,8 @@ def save_weights(folder: Path, learners: nn.ModuleDict, backbone: Backbone) -> N
     write_bytes(folder / FILE, save(learners.state_dict(), metadata | {"weights_hash": _hash(learners)}))
 
 
-def load_weights(weights: str | Path | None, threads: int) -> tuple[nn.ModuleDict, Backbone, str]:
-    """The learners, their backbone and their hash, from a folder or file of `hpenv metatrain`, or as shipped."""
+def load_weights(weights: str | Path | None, threads: int) -> Weights:
+    """From a folder or file of `hpenv metatrain`, or as shipped."""
     path = Path(weights or ZOO)
     path = path / FILE if path.is_dir() else path
     tensors, metadata = read_tensors(path)
@@ -45,7 +56,7 @@ def load_weights(weights: str | Path | None, threads: int) -> tuple[nn.ModuleDic
         learners.load_state_dict(tensors)
     if _hash(learners) != metadata.get("weights_hash"):
         raise InputError(f"{path}: damaged; its tensors do not match their hash")
-    return learners, backbone, _hash(learners)
+    return Weights(learners, backbone, _hash(learners))
 
 
 def _hash(learners: nn.ModuleDict) -> str:
