@@ -6,11 +6,12 @@ from hpenv.agents.registry import AGENTS, load_reference
 from hpenv.agents.settings import read_settings
 
 if TYPE_CHECKING:
+    from hpenv.agents.ars import ARS
     from hpenv.agents.hindsight.agent import Hindsight
     from hpenv.agents.naf.agent import NAF
     from hpenv.agents.sb3 import DDPG, PPO, SAC, TD3
 
-__all__ = ["DDPG", "NAF", "PPO", "SAC", "TD3", "Hindsight", "read_settings"]
+__all__ = ["ARS", "DDPG", "NAF", "PPO", "SAC", "TD3", "Hindsight", "read_settings"]
 
 
 def __getattr__(name: str) -> Any:

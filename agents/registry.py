@@ -57,6 +57,7 @@ AGENTS = {
     "sac": _Entry("hpenv.agents.sb3:SAC"),
     "ppo": _Entry("hpenv.agents.sb3:PPO"),
     "hindsight": _Entry("hpenv.agents.hindsight.agent:Hindsight"),
+    "ars": _Entry("hpenv.agents.ars:ARS"),
 }
 
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from hpenv.arrays import Array
 from hpenv.trackers.base import Look, State
-from hpenv.trackers.roam.tracker import Roam, RoamPlusPlus
+from hpenv.trackers.roam.plus import RoamPlusPlus
+from hpenv.trackers.roam.tracker import Roam
 
 
 class NoSmoothing(Roam):

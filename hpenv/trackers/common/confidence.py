@@ -29,7 +29,7 @@ def reported(tracker: Tracker, state: State) -> tuple[Array, Array]:
     if calibration is None or hasattr(tracker, "lost_below"):  # a subclass of ours may set its own threshold
         lost = state["lost"] if "lost" in state else score < getattr(tracker, "lost_below", DEFAULT_LOST_BELOW)
         return score, lost
-    given_up = state.get("lost", False)
+    given_up = state.get("lost", False) | state.get("doubted", False)
     odds = np.exp(calibration.bias + calibration.score * logit(score.astype(float)) + calibration.lost * given_up)
     chance = odds / (1 + odds)
     return chance, given_up | (chance < 0.5)

@@ -25,6 +25,11 @@ class Refined(NamedTuple):
     presence: float  # the chance that this is the template's target, among crops like those of training
     overlap: float  # the expected IoU of that box with that object
 
+    @property
+    def moves(self) -> Array:
+        """From the guess's sides to `sides`."""
+        return self.sides - (-0.5, -0.5, 0.5, 0.5)
+
 
 def _crop(frame: Array, box: Array) -> Array:
     pixels = crop(frame, centres(box), CONTEXT * box[2], SIDE, box[3] / box[2])

@@ -3,6 +3,9 @@
 import math
 from typing import NamedTuple
 
+DOUBT_BEGINS, DOUBT_ENDS = 3.0, 2.0  # drops of the presence's logit
+PRESENCE_RATE, DOUBTED_RATE = 0.05, 0.003  # of the usual presence; the second accepts a changed target in the end
+
 
 class Status(NamedTuple):
     since_search: float = 0  # frames
@@ -20,6 +23,18 @@ class Status(NamedTuple):
     correction: float = 0.05  # how far it last moved the sides, in box sizes
     recent_correction: float = 0.05
     lost_frames: float = 0
+    usual_presence: float = 5
+    doubted: float = False  # whether the presence is so far below that, that the box is probably on something else
+
+
+def with_doubt(status: Status) -> Status:
+    """A look-alike can satisfy the filter and half satisfy the refiner, but seldom as well as the target did."""
+    if status.lost_frames:
+        return status._replace(doubted=True)
+    drop = status.usual_presence - status.presence
+    doubted = drop > (DOUBT_ENDS if status.doubted else DOUBT_BEGINS)
+    rate = DOUBTED_RATE if doubted else PRESENCE_RATE
+    return status._replace(doubted=doubted, usual_presence=status.usual_presence - rate * drop)
 
 
 class Features(NamedTuple):

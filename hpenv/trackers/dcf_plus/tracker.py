@@ -15,12 +15,13 @@ from hpenv.files import digest
 from hpenv.trackers.base import MAP_SIDE, SCALES, Hyperparameter, Look, State, joined, take
 from hpenv.trackers.common import recovery
 from hpenv.trackers.common.confidence import Calibration, logit
+from hpenv.trackers.common.fit import FIT_KEPT, corrected_fit, fitted
 from hpenv.trackers.common.geometry import centres, to_boxes
 from hpenv.trackers.common.refiner import FILES, Refiner
 from hpenv.trackers.common.search import locate
 from hpenv.trackers.dcf import Dcf
 from hpenv.trackers.dcf_plus import glance, scan
-from hpenv.trackers.dcf_plus.status import Features, Status, features
+from hpenv.trackers.dcf_plus.status import Features, Status, features, with_doubt
 
 # Milliseconds on a processor without VNNI. They are fixed, so that a reward does not depend on the clock.
 GLANCE_COST, SEARCH_COST, REFINE_COST = 0.3, 1.5, 1.8
@@ -31,16 +32,6 @@ SCANNED_PEAK = 0.5  # that a candidate from a scan needs to be verified at all
 PEAK_WEIGHT, PRESENCE_WEIGHT = 5.0, 0.6  # in the logit of being on the target
 BACK_MARGIN, FAR_MARGIN = 2.0, 3.5  # on that logit, to take a lost target back where it was, and elsewhere
 SCAN_AFTER = 10  # lost frames
-USUAL_ERROR = 0.1  # of a side, in box sizes; a less certain correction counts for less
-FIT_KEPT = 0.97  # at each refinement, so that a box which has strayed returns to the core
-LARGEST_FIT = np.array([0.6, 0.6, 1.0, 1.0])
-
-
-def _fitted(core: Array, fit: Array) -> Array:
-    (x, y, width, height), (right, down, wider, taller) = core.tolist(), fit.tolist()
-    wider, taller = math.exp(wider), math.exp(taller)
-    left, top = x + width * (right + (1 - wider) / 2), y + height * (down + (1 - taller) / 2)
-    return np.array([left, top, width * wider, height * taller])
 
 
 def _odds(status: Status) -> float:
@@ -65,14 +56,16 @@ class _Step:
             self._search()
         elif self.status.since_refinement >= self.refine_every:
             self._refine()
+        self.status = with_doubt(self.status)
         lost = bool(self.status.lost_frames)
         return self.state | {
-            "box": self.state["box"] if lost else _fitted(self.core, self.fit)[None],
+            "box": self.state["box"] if lost else fitted(self.core, self.fit)[None],
             "core": self.core[None],
             "fit": self.fit[None],
             "status": np.array([self.status]),
             "confidence": np.array([1 / (1 + math.exp(-_odds(self.status)))]),
             "lost": np.array([lost]),
+            "doubted": np.array([bool(self.status.doubted)]),
             "cost": np.array([self.cost]),
         }
 
@@ -150,17 +143,11 @@ class _Step:
         return False
 
     def _refine(self) -> None:
-        """Each side moves toward the refiner's, as far as the refiner is sure of that side and of the target."""
-        status, core, guess = self.status, self.core, _fitted(self.core, FIT_KEPT * self.fit)
+        status, guess = self.status, fitted(self.core, FIT_KEPT * self.fit)
         refined = self.refiner.refine(self.state, self.frame, guess)
         self.cost += REFINE_COST
-        gain = self.weight * refined.presence * np.minimum(2 / (1 + np.square(refined.errors / USUAL_ERROR)), 1)
-        moves = refined.sides - (-0.5, -0.5, 0.5, 0.5)
-        low, high = (gain * moves).reshape(2, 2)
-        centre, size = centres(guess) + (low + high) / 2 * guess[2:], np.maximum(1 + high - low, 0.3) * guess[2:]
-        fit = np.concatenate([(centre - centres(core)) / core[2:], np.log(size / core[2:])])
-        self.fit = np.minimum(np.maximum(fit, -LARGEST_FIT), LARGEST_FIT)
-        presence, correction = float(logit(np.array(refined.presence))), float(np.abs(moves).sum()) / 4
+        self.fit = corrected_fit(self.core, guess, refined, self.weight)
+        presence, correction = float(logit(np.array(refined.presence))), float(np.abs(refined.moves).sum()) / 4
         self.status = status._replace(
             since_refinement=0,
             change_since_refinement=0,
@@ -209,6 +196,7 @@ class DcfPlusPlus:
                 "fit": np.zeros_like(boxes),
                 "patch": np.array([glance.patch_at(*pair) for pair in pairs]),
                 "status": np.array([Status()] * len(boxes), float),
+                "doubted": np.zeros(len(boxes), bool),
                 "cost": np.zeros(len(boxes)),
             }
         )

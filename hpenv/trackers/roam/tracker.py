@@ -1,4 +1,4 @@
-"""`roam`, `roam++` and the SGD baselines."""
+"""`roam` and the SGD baselines."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
@@ -22,25 +22,23 @@ from hpenv.trackers.common.search import (
     choose_scale,
     frame_extents,
     locate,
-    regressed_size,
     windowed,
 )
 from hpenv.trackers.roam.learner import Learner, Progress, descend
-from hpenv.trackers.roam.model import Loss, Regression, Response
+from hpenv.trackers.roam.model import Loss, Response
 from hpenv.trackers.roam.samples import HORIZON, SAMPLES, Samples, first_samples
 from hpenv.trackers.roam.weights import Weights, load_weights
 
 UPDATE_EVERY = 5  # frames
 KEEP_EVERY = 2  # frames
 MAP_RANGE = 1.5  # a response aims at 1 but can pass it, and clipping would tie the scales
-CLEAR_PEAK = 0.7  # under it, the regressed size counts for less
 # By steps. `hpenv supplement` chose them for the shipped weights, on validation video.
 SGD_RATES = {2: 1e-4, 4: 8e-4, 8: 4e-4, 16: 5e-5, 32: 4e-4}
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def _with_own_settings(method: Method) -> Method:
+def with_own_settings(method: Method) -> Method:
     """Torch's threads and gradient mode are the caller's, who may be training an agent. Ours hold for one call."""
 
     @wraps(method)
@@ -79,7 +77,7 @@ class Roam:
         self.template_pixels = self.backbone.sizes.template_pixels
         self.pitch = self.backbone.sizes.reach / MIDDLE
 
-    @_with_own_settings
+    @with_own_settings
     def start(self, frames: Sequence[Array], boxes: Array) -> State:
         state = _stacked(self._started(frame, box) for frame, box in zip(frames, boxes, strict=True))
         counters = {
@@ -98,7 +96,7 @@ class Roam:
             row |= _arrays(name, learner.begin(learner.branch.loss(*samples)))
         return row
 
-    @_with_own_settings
+    @with_own_settings
     def look(self, state: State, frames: Sequence[Array], scale_step: Array) -> Look:
         model = {name: state[name] for name in state if name.startswith(("kept_", *self.branches))}
         model = where(state["keep"], model, lambda rows: _with_last_frame(take(state, rows)))
@@ -110,9 +108,9 @@ class Roam:
         features = self.backbone(frames, centres(search), cell.repeat(2, 1)).cpu()
         response = self.learners["response"].branch
         assert isinstance(response, Response)
-        extents, zooms = _tensor(self.filter_extent(search[:, 2:] / cell)), _tensor(self.zooms(scale_step))
+        extents, zooms = as_tensor(self.filter_extent(search[:, 2:] / cell)), as_tensor(self.zooms(scale_step))
         maps = np.empty((len(frames), 3, MAP_SIDE, MAP_SIDE), np.float32)
-        for row, weights in enumerate(_tensor(model["response.weights"])):
+        for row, weights in enumerate(as_tensor(model["response.weights"])):
             found = response.correlator(features[row, None], extents[row], zooms[row])(weights)[0].numpy() / MAP_RANGE
             maps[row] = [cv2.resize(one, (MAP_SIDE, MAP_SIDE), interpolation=cv2.INTER_AREA) for one in found]
         seen = {"maps": maps.clip(-1, 1), "cell": cell, "extent": frame_extents(frames), "features": features.numpy()}
@@ -129,8 +127,8 @@ class Roam:
         samples = row["kept_features"], row["kept_label"], self.filter_extent(row["kept_label"][:, 2:].mean(0))
         updated: State = {}
         for name, learner in self.learners.items():
-            progress = Progress(*(_tensor(row[f"{name}.{part}"]) for part in Progress._fields))
-            loss, strength = learner.branch.loss(*map(_tensor, samples)), float(row["strength"])
+            progress = Progress(*(as_tensor(row[f"{name}.{part}"]) for part in Progress._fields))
+            loss, strength = learner.branch.loss(*map(as_tensor, samples)), float(row["strength"])
             updated |= _arrays(name, self.update(learner, progress, loss, strength, int(row["age"]) // UPDATE_EVERY))
         return updated
 
@@ -145,7 +143,7 @@ class Roam:
     def optimize(self, learner: Learner, progress: Progress, loss: Loss, strength: float) -> Progress:
         return learner.update(progress, loss, strength)
 
-    @_with_own_settings
+    @with_own_settings
     def commit(self, state: State, look: Look, hyperparameters: Array) -> State:
         _, scale_penalty, _, window_weight, strength = hyperparameters.T
         rows, cell = np.arange(len(strength)), look["cell"]
@@ -176,32 +174,6 @@ class Roam:
         return peak, state["box"][:, 2:] * (1 + scale_rate * (scale_step ** EXPONENTS[scale] - 1))[:, None]
 
 
-class RoamPlusPlus(Roam):
-    """One scale, and the regression branch's box at the peak. All three maps are the response.
-
-    As in `dcf`, the scale step is the most that a side may change in a frame, and the scale penalty is the
-    share of the box's departure from its first aspect ratio that survives a frame.
-    """
-
-    hyperparameters = five((1.01, 1.3, 1.15), (0.9, 1.0, 0.96), (0.1, 1.0, 0.6), (0.0, 0.5, 0.2), (0.0, 2.0, 1.0))
-    branches = ("response", "regression")
-    calibration = Calibration(1.11, 0.58, -3.52)
-
-    def zooms(self, scale_step: Array) -> Array:
-        return np.ones((len(scale_step), 1))
-
-    def fit(self, state: State, look: Look, peak: Array, scale: Array, hyperparameters: Array) -> tuple[Array, Array]:
-        scale_step, scale_penalty, scale_rate, _, _ = hyperparameters.T
-        regression, size = self.learners["regression"].branch, state["box"][:, 2:]
-        assert isinstance(regression, Regression)
-        guesses = np.hstack([peak, self.filter_extent(size / look["cell"])])
-        rows = zip(look["regression.weights"], look["features"], guesses, strict=True)
-        boxes = np.array([regression.refined(*map(_tensor, row)).tolist() for row in rows])
-        clarity = (look["maps"].max((1, 2, 3))[:, None] * MAP_RANGE / CLEAR_PEAK).clip(0, 1)
-        growth = scale_rate[:, None] * clarity**2 * np.log(boxes[:, 2:] * look["cell"] / size)
-        return boxes[:, :2], regressed_size(size, growth, np.log(size / state["first_size"]), scale_step, scale_penalty)
-
-
 class RoamSgd(Roam):
     """`roam` from the same first frame's weights, but updated by plain SGD."""
 
@@ -222,7 +194,7 @@ def _with_last_frame(state: State) -> State:
     return {f"kept_{name}": np.hstack([old[:, :1], old[:, 2:], state[name][:, None]]) for name, old in kept.items()}
 
 
-def _tensor(values: Array) -> torch.Tensor:
+def as_tensor(values: Array) -> torch.Tensor:
     return torch.from_numpy(np.require(values, np.float32, ("C", "W")))
 
 
