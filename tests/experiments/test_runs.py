@@ -334,7 +334,7 @@ def test_tuning_an_agent_starts_from_its_settings_resumes_and_writes_a_file_for_
     assert again["curve"][-1]["validation_gain"] == pytest.approx(max(gains))
 
 
-@pytest.mark.parametrize("agent", ["naf", "ddpg", "td3", "sac", "ppo", "hindsight"])
+@pytest.mark.parametrize("agent", ["naf", "ddpg", "td3", "sac", "ppo", "hindsight", "ars"])
 def test_each_shipped_search_space_gives_valid_settings(agent):
 
     kind, study = find_agent(agent)[0], new_study("random", 0)

@@ -14,9 +14,11 @@ from hpenv.envs.episodes import begin
 from hpenv.envs.ids import ADVANTAGE_ID
 from hpenv.policies import FixedPolicy
 from hpenv.trackers import make_tracker
+from hpenv.trackers.common.confidence import reported
 from hpenv.trackers.common.geometry import iou
 from hpenv.trackers.common.refiner import Refiner
 from hpenv.trackers.dcf_plus import scan
+from hpenv.trackers.dcf_plus.status import Status, with_doubt
 from hpenv.trackers.dcf_plus.tracker import GLANCE_COST, REFINE_COST, SEARCH_COST
 from tests.footage import follow, interrupted_patch, moving_patch
 
@@ -72,6 +74,24 @@ def test_a_target_that_leaves_is_lost_and_then_found_anywhere(kind, policy):
     boxes, lost = zip(*((tracker.update(frame), tracker.lost) for frame in frames[1:]), strict=True)
     assert not any(lost[:7]) and all(lost[19:37]) and not lost[-1]
     assert iou(np.array(boxes[-1]), truth[-1]) > 0.6
+
+
+def test_a_box_that_the_refiner_likes_less_than_usual_is_doubted_for_a_while():
+    def doubts(presences):
+        status = Status()
+        return [(status := with_doubt(status._replace(presence=presence))).doubted for presence in presences]
+
+    assert not any(doubts([3] * 100))  # a target that it never liked much
+    assert not any(doubts([8] * 100 + np.linspace(8, 3, 200).tolist()))  # one that changes slowly
+    suddenly = doubts([8] * 100 + [3] * 600)
+    assert all(suddenly[100:300]) and not suddenly[-1]
+    assert doubts([8] * 100 + [3, 5.5, 7, 5.5])[100:] == [True, True, False, False]
+
+
+def test_a_doubted_box_is_reported_lost():
+    state = {"confidence": np.full(2, 0.99), "lost": np.zeros(2, bool), "doubted": np.array([False, True])}
+    confidence, lost = reported(make_tracker("dcf++"), state)
+    assert lost.tolist() == [False, True] and confidence[1] < confidence[0]
 
 
 @pytest.mark.parametrize("size", [(25, 25), (30, 90), (400, 300)])

@@ -214,11 +214,12 @@ def test_steps_that_diverge_are_dropped():
     assert iou(follow(load_tracker("roam-sgd32@100"), frames, truth[0]), truth).min() > 0.7
 
 
-@pytest.mark.parametrize(("growth", "sign"), [((1.012, 0.992), 1), ((0.992, 1.012), -1)])
-def test_roam_plus_plus_stretches_its_box_the_way_that_the_target_does(growth, sign):
+@pytest.mark.parametrize("growth", [(1.012, 0.992), (0.992, 1.012), (1.02, 0.985)])
+def test_roam_plus_plus_stretches_its_box_the_way_that_the_target_does(growth):
     frames, truth = moving_patch(40, (1, 0), growth)
     width, height = follow(load_tracker("roam++"), frames, truth[0])[-1, 2:]
-    assert sign * np.log(width / height) > 0.05
+    assert max(width / height, height / width) > 1.8
+    assert width / height == pytest.approx(truth[-1, 2] / truth[-1, 3], rel=0.15)
 
 
 def test_an_agent_learns_to_steer_roam(tmp_path):
