@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_options(parser, *WEIGHT_TRAINING)
     parser.add_argument("--backbone", choices=("embedded", "embedded-raw", "vgg16"), default="embedded", help="the frozen network")
     parser.add_argument("--weights", help="the backbone's; without it, the shipped ones or the model hub's VGG-16")
-    parser.add_argument("--steps", type=at_least(1), default=2400, help="clips to learn from")
+    parser.add_argument("--steps", type=at_least(1), default=2400, help="clips of 31 frames")
 
 
 def main(arguments: Namespace) -> None:

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from hpenv.experiments.training.metatrain.clips import Episode, Episodes
 from hpenv.experiments.training.metatrain.objective import meta_losses
 from hpenv.trackers.roam.learner import Learner, make_learners
-from hpenv.trackers.roam.samples import first_samples, take_samples
 
 FILTER_SCALING = {"response": 1.6, "regression": 1.3}  # the most, in log space
 SCALED_SHARE = 0.25  # of the clips
@@ -43,35 +42,33 @@ class MetaTrainer(nn.Module):
 
     @torch.no_grad()
     def survey(self) -> None:
-        """Start from what suits the backbone: its main features, whitened, and the best common first rate."""
-        backbone, pairs = self.episodes.backbone, []
-        for number in range(SURVEYED_CLIPS):
-            frames, boxes = self.episodes.footage(np.random.default_rng([self.seed, 0, number]))
-            later = take_samples(backbone, frames[1::10], boxes[1::10], boxes[1::10], np.ones(2))
-            pairs.append((first_samples(backbone, frames[0], boxes[0]), later))
-        features = torch.cat([later.features.transpose(0, 1).flatten(1) for _, later in pairs], 1)
+        """Start from what suits the backbone: its features whitened, and the best common first rate."""
+        episodes = [self.episodes.draw(np.random.default_rng([self.seed, 0, n])) for n in range(SURVEYED_CLIPS)]
+        features = torch.cat([block.features[0].flatten(1) for one in episodes for block in one.blocks], 1)
         variances, axes = torch.linalg.eigh(features @ features.T)
         for learner in self.learners.values():
             assert isinstance(learner, Learner)
-            kept, loss = slice(-len(learner.reduction), None), learner.branch.loss
-            gains = (variances[kept].median() / variances[kept]).sqrt() if backbone.conditioned else 1
+            kept = slice(-len(learner.reduction), None)
+            gains = (variances[kept].median() / variances[kept]).sqrt() if self.episodes.backbone.conditioned else 1
             learner.reduction.copy_((axes[:, kept] * gains).T)
+            pairs = [(learner.branch.loss(*one.first), learner.branch.loss(*one.blocks[0])) for one in episodes]
             candidates, losses = torch.arange(-14, -2, 0.5), []
             for candidate in candidates:
                 learner.first_rates.common.fill_(candidate)
-                losses.append(sum(loss(*later)(learner.begin(loss(*first)).weights).item() for first, later in pairs))
+                losses.append(sum(future(learner.begin(first).weights).item() for first, future in pairs))
             learner.first_rates.common.fill_(candidates[np.nanargmin(losses)])
             learner.rate_bias.common.copy_(learner.first_rates.common - 1)
 
     def step(self, step: int, steps: int) -> dict[str, float]:
         """Learn from clip number `step`, from 1. Returns each branch's meta losses."""
         rng = np.random.default_rng([self.seed, step])
-        episode, told = self.episodes.draw(rng, self.learners), dict[str, float]()
+        episode, told = self.episodes.draw(rng), dict[str, float]()
         self.zero_grad()
         for (name, learner), usual in zip(self.learners.items(), self.usual_norms, strict=True):
             assert isinstance(learner, Learner)
             losses = meta_losses(learner, episode, _scaling(learner, FILTER_SCALING[name], episode, rng))
-            losses.mean().backward()
+            # The logarithm keeps a clip that cannot be tracked, or a step that overshot, from drowning the rest.
+            (losses + 1).log().mean().backward()
             norm = nn.utils.clip_grad_norm_(learner.parameters(), UNUSUAL_NORM * usual.item())
             if not norm.isfinite():
                 learner.zero_grad()

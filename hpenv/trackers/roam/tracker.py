@@ -26,8 +26,8 @@ from hpenv.trackers.common.search import (
 )
 from hpenv.trackers.roam.learner import Learner, Progress, descend
 from hpenv.trackers.roam.model import Loss, Response
-from hpenv.trackers.roam.samples import HORIZON, SAMPLES, Samples, first_samples
-from hpenv.trackers.roam.weights import Weights, load_weights
+from hpenv.trackers.roam.samples import HORIZON, SAMPLES, first_samples
+from hpenv.trackers.roam.weights import load_weights
 
 UPDATE_EVERY = 5  # frames
 KEEP_EVERY = 2  # frames
@@ -68,11 +68,10 @@ class Roam:
     branches: tuple[str, ...] = ("response",)
     calibration = Calibration(1.12, 0.99, -2.89)
 
-    def __init__(self, weights: str | Path | Weights | None = None, threads: int = 1) -> None:
+    def __init__(self, weights: str | Path | None = None, threads: int = 1) -> None:
         self.threads = threads
         with torch.inference_mode(False), torch.random.fork_rng([]):
-            loaded = weights if isinstance(weights, Weights) else load_weights(weights, threads)
-        learners, self.backbone, self.weights_hash = loaded
+            learners, self.backbone, self.weights_hash = load_weights(weights, threads)
         self.learners: dict[str, Learner] = {name: learners[name] for name in self.branches}  # type: ignore[misc]
         self.template_pixels = self.backbone.sizes.template_pixels
         self.pitch = self.backbone.sizes.reach / MIDDLE
@@ -88,7 +87,7 @@ class Roam:
         return state | counters | recovery.start(boxes) | {"box": boxes, "first_size": boxes[:, 2:]}
 
     def _started(self, frame: Array, box: Array) -> State:
-        samples = Samples(*(part.cpu() for part in first_samples(self.backbone, frame, box)))
+        samples = first_samples(self.backbone, frame, box)
         plain = len(samples.boxes) // 2
         row = {"features": samples.features[plain].numpy(), "label": samples.boxes[plain].numpy()}
         row |= {f"kept_{name}": values[None].repeat(SAMPLES, 0) for name, values in row.items()}
@@ -105,7 +104,7 @@ class Roam:
 
         search = state["search"]
         cell = self.backbone.cell(search[:, 2:])[:, None]
-        features = self.backbone(frames, centres(search), cell.repeat(2, 1)).cpu()
+        features = self.backbone(frames, centres(search), cell.repeat(2, 1))
         response = self.learners["response"].branch
         assert isinstance(response, Response)
         extents, zooms = as_tensor(self.filter_extent(search[:, 2:] / cell)), as_tensor(self.zooms(scale_step))

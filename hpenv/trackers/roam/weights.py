@@ -1,7 +1,6 @@
 """ROAM's stored form: one file of meta-learned weights, with its backbone's file beside it."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 from safetensors.torch import save
 from torch import nn
@@ -23,12 +22,6 @@ BACKBONES: dict[str, type[EmbeddedBackbone | Vgg]] = {
 }
 
 
-class Weights(NamedTuple):
-    learners: nn.ModuleDict
-    backbone: Backbone
-    hash: str
-
-
 def backbone_name(backbone: Backbone) -> str:
     return next(name for name, kind in BACKBONES.items() if type(backbone) is kind)
 
@@ -39,8 +32,8 @@ def save_weights(folder: Path, learners: nn.ModuleDict, backbone: Backbone) -> N
     write_bytes(folder / FILE, save(learners.state_dict(), metadata | {"weights_hash": _hash(learners)}))
 
 
-def load_weights(weights: str | Path | None, threads: int) -> Weights:
-    """From a folder or file of `hpenv metatrain`, or as shipped."""
+def load_weights(weights: str | Path | None, threads: int) -> tuple[nn.ModuleDict, Backbone, str]:
+    """The learners, their backbone and their hash, from a folder or file of `hpenv metatrain`, or as shipped."""
     path = Path(weights or ZOO)
     path = path / FILE if path.is_dir() else path
     tensors, metadata = read_tensors(path)
@@ -56,7 +49,7 @@ def load_weights(weights: str | Path | None, threads: int) -> Weights:
         learners.load_state_dict(tensors)
     if _hash(learners) != metadata.get("weights_hash"):
         raise InputError(f"{path}: damaged; its tensors do not match their hash")
-    return Weights(learners, backbone, _hash(learners))
+    return learners, backbone, _hash(learners)
 
 
 def _hash(learners: nn.ModuleDict) -> str:
