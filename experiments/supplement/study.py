@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from hpenv.arrays import Array
 from hpenv.data import Sequence
+from hpenv.errors import InputError
 from hpenv.experiments.evaluation import statistics
 from hpenv.experiments.evaluation.comparison import Comparison
 from hpenv.experiments.evaluation.datasets import run_methods
@@ -21,13 +23,14 @@ from hpenv.experiments.supplement.ablations import ABLATIONS
 from hpenv.experiments.supplement.losses import KINDS, UPDATES, losses_over_time
 from hpenv.experiments.training.metatrain.recipe import MetaRecipe, metatrain
 from hpenv.experiments.training.runs import distinct_names
+from hpenv.trackers.roam.samples import SAMPLES
 from hpenv.trackers.roam.tracker import UPDATE_EVERY
 
 SGD_STEPS = (2, 4, 8, 16, 32)
 SGD_RATES = tuple(2.5e-5 * 2.0**power for power in range(-4, 9))
 FIRST_RATES = (1e-4, 2e-4, 4e-4)
 LEARNED = ("roam", "roam++")
-OUTPUTS = ("val", "test", "vot", "weights")
+OUTPUTS = ("test", "vot", "weights")
 
 
 def sgd(steps: int, rate: float) -> str:
@@ -44,10 +47,7 @@ class Study:
     vot_protocol: Protocol
 
     def _compare(self, part: str, methods: dict[str, Method]) -> Comparison:
-        sequences, protocol = (
-            self.val if part == "val" else self.test,
-            self.vot_protocol if part == "vot" else Quarters(),
-        )
+        sequences, protocol = self.test, self.vot_protocol if part == "vot" else Quarters()
         folders = {name: self.out / part / folder for name, folder in distinct_names(methods).items()}
         found = run_methods({folders[name]: one for name, one in methods.items()}, sequences, protocol, self.workers)
         records = {name: [found[folder]] for name, folder in folders.items()}
@@ -56,15 +56,24 @@ class Study:
     def _method(self, tracker: str) -> Method:
         return Method(tracker, "default", self.weights)
 
+    def _losses(self, trackers: list[str], sequences: list[Sequence]) -> tuple[Array, Array]:
+        """`losses_over_time` for each sequence that is long enough for an update, and its video."""
+        losses = np.array(self.workers.map(losses_over_time, [(trackers, self.weights, one) for one in sequences]))
+        long_enough = ~np.isnan(losses[:, 0, 0, 0])
+        return losses[long_enough], np.array([one.video for one in sequences])[long_enough]
+
     def tune_sgd(self) -> tuple[dict[int, float], Section]:
         """The best rate for each number of steps. The search widens until that has a tried rate on both sides."""
         scores: dict[int, dict[float, float]] = {steps: {} for steps in SGD_STEPS}
         wanted = [(steps, rate) for steps in SGD_STEPS for rate in FIRST_RATES]
         while wanted:
-            found = self._compare("val", {sgd(*pair): self._method(sgd(*pair)) for pair in wanted}).methods
-            for steps, rate in wanted:
-                scores[steps][rate] = found[sgd(steps, rate)]["auc"]
-            best = {steps: max(tried, key=tried.__getitem__) for steps, tried in scores.items()}
+            losses = self._losses([sgd(*pair) for pair in wanted], self.val)[0]
+            if not len(losses):
+                raise InputError(f"--val: no sequence has the {1 + 2 * SAMPLES} boxes that one update needs")
+            meta_losses = np.nanmean(losses[:, :, KINDS.index("meta_loss")], 2).mean(0)
+            for (steps, rate), loss in zip(wanted, meta_losses.tolist(), strict=True):
+                scores[steps][rate] = loss
+            best = {steps: min(tried, key=tried.__getitem__) for steps, tried in scores.items()}
             wanted = [
                 (steps, near)
                 for steps, rate in best.items()
@@ -77,7 +86,7 @@ class Study:
             for steps, tried in scores.items()
         ]
         table = tables.Table(["Method", *(f"{rate:g}" for rate in rates), "Chosen"], rows)
-        note = "AUC on the validation video at each rate, over four starts a sequence."
+        note = "The meta loss on the validation video at each rate. AUC is too flat and too noisy to choose by."
         return best, Section("sgd_rates", "SGD's rate", note, table, {f"SGD-{n}": rate for n, rate in best.items()})
 
     def optimizers(self, rates: dict[int, float]) -> Section:
@@ -103,9 +112,7 @@ class Study:
 
     def losses(self, rate: float) -> Section:
         names = {"roam": "roam", "SGD-2": sgd(2, rate)}
-        losses = np.array(self.workers.map(losses_over_time, [([*names.values()], self.weights, s) for s in self.test]))
-        long_enough = ~np.isnan(losses[:, 0, 0, 0])
-        losses, videos = losses[long_enough], np.array([one.video for one in self.test])[long_enough]
+        losses, videos = self._losses([*names.values()], self.test)
         note = (
             "The response's loss after two steps: on the five frames just learned, and on the five that follow. "
             f"Both see the same crops and true boxes, for up to {UPDATES} updates a sequence."

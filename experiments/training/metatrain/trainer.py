@@ -49,8 +49,7 @@ class MetaTrainer(nn.Module):
         for learner in self.learners.values():
             assert isinstance(learner, Learner)
             kept = slice(-len(learner.reduction), None)
-            gains = (variances[kept].median() / variances[kept]).sqrt() if self.episodes.backbone.conditioned else 1
-            learner.reduction.copy_((axes[:, kept] * gains).T)
+            learner.reduction.copy_((axes[:, kept] * (variances[kept].median() / variances[kept]).sqrt()).T)
             pairs = [(learner.branch.loss(*one.first), learner.branch.loss(*one.blocks[0])) for one in episodes]
             candidates, losses = torch.arange(-14, -2, 0.5), []
             for candidate in candidates:

@@ -45,7 +45,6 @@ class Backbone(ABC):
     sizes: Sizes
     weights_hash: str
     device = "cpu"
-    conditioned = True  # its features are centred, and meta-training starts by whitening them
 
     @abstractmethod
     def file_content(self) -> bytes:
@@ -68,7 +67,7 @@ class Backbone(ABC):
         ]
         features = self._network(np.stack(crops))
         # What all of a crop's cells share is the loss's steepest direction, and would cap every learning rate.
-        return features - features.mean((2, 3), keepdim=True) if self.conditioned else features
+        return features - features.mean((2, 3), keepdim=True)
 
 
 class EmbeddedBackbone(Backbone):
@@ -99,9 +98,3 @@ class EmbeddedBackbone(Backbone):
     def _network(self, crops: Array) -> Tensor:
         pixels = cv2.cvtColor(np.concatenate(crops), cv2.COLOR_BGR2BGRA).reshape(*crops.shape[:3], 4)
         return torch.from_numpy(self.network.features(pixels)).to(self.device).permute(0, 3, 1, 2).contiguous()
-
-
-class RawBackbone(EmbeddedBackbone):
-    """The features as they come, as in the paper."""
-
-    conditioned = False

@@ -8,22 +8,18 @@ from torch import nn
 from hpenv.errors import InputError
 from hpenv.files import check_format, digest, write_bytes
 from hpenv.runtime import ZOO
-from hpenv.trackers.roam.backbones import Backbone, EmbeddedBackbone, RawBackbone
+from hpenv.trackers.roam.backbones import Backbone, EmbeddedBackbone
 from hpenv.trackers.roam.learner import make_learners
 from hpenv.trackers.roam.tensors import read_tensors
 from hpenv.trackers.roam.vgg import Vgg
 
 FORMAT = 1
 FILE = "roam.safetensors"
-BACKBONES: dict[str, type[EmbeddedBackbone | Vgg]] = {
-    "embedded": EmbeddedBackbone,
-    "embedded-raw": RawBackbone,
-    "vgg16": Vgg,
-}
+BACKBONES: dict[str, type[EmbeddedBackbone | Vgg]] = {"embedded": EmbeddedBackbone, "vgg16": Vgg}
 
 
 def backbone_name(backbone: Backbone) -> str:
-    return next(name for name, kind in BACKBONES.items() if type(backbone) is kind)
+    return next(name for name, kind in BACKBONES.items() if isinstance(backbone, kind))
 
 
 def save_weights(folder: Path, learners: nn.ModuleDict, backbone: Backbone) -> None:
