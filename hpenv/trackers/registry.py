@@ -28,7 +28,7 @@ TRACKERS = {
         "siamfc:SiamFC", "the paper's algorithm on the full-size network", "a siamfc-pytorch checkpoint", shipped=False
     ),
     "roam": TrackerEntry("roam.tracker:Roam", "a model that a learned optimizer updates", _META_LEARNED),
-    "roam++": TrackerEntry("roam.plus:RoamPlusPlus", "roam with box regression", _META_LEARNED),
+    "roam++": TrackerEntry("roam.plus:RoamPlusPlus", "roam with a regressed and refined box", _META_LEARNED),
     SGD_FAMILY: TrackerEntry("roam.tracker:RoamSgd", "roam updated by plain SGD", _META_LEARNED),
 }
 

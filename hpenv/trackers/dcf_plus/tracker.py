@@ -174,7 +174,7 @@ class DcfPlusPlus:
     )
     feature_names = Features._fields
     template_pixels = 2 * Dcf.template_pixels  # the refiner spends as many on the box alone
-    calibration = Calibration(-1.12, 0.53, -1.66)
+    calibration = Calibration(-1.12, 0.53, -1.1)
     counts_cost = True
     size_lasts = 5
 

@@ -31,7 +31,7 @@ class RoamPlusPlus(Roam):
 
     hyperparameters = five((1.01, 1.3, 1.25), (0.9, 1.0, 0.99), (0.1, 1.0, 0.6), (0.0, 0.5, 0.2), (0.0, 2.0, 1.0))
     branches = ("response", "regression")
-    calibration = Calibration(1.11, 0.58, -3.52)
+    calibration = Calibration(1.35, 0.87, -3.74)
 
     def __init__(self, weights: str | Path | None = None, threads: int = 1) -> None:
         super().__init__(weights, threads)
