@@ -17,7 +17,6 @@ MASK_WEIGHT = 2.5  # how much more often an object is drawn for having a mask
 PART_SHARE = 0.2  # of objects in photographs: the target is only a part, as a face is
 STRANGER_SHARE = 0.14  # of search crops: they are centred on another object
 ASTRAY_SHARE = 0.08  # and on any place in the picture
-BLANK_SHARE = 0.12  # of those: they show one plain colour, as a fade or a wall does
 
 Table = dict[str, Array]
 
@@ -63,8 +62,6 @@ class Scenes:
         sides = np.hstack([(low - centre) / size, (high - centre) / size])
         seen = sides.clip(-CONTEXT / 2, CONTEXT / 2)
         share_seen = (seen[:, 2:] - seen[:, :2]).prod(1) / (sides[:, 2:] - sides[:, :2]).prod(1)
-        blank = astray & self._chance(BLANK_SHARE)
-        share_seen[blank] = 0
         # A target on another background cannot be found by its surroundings. Search crops mostly keep their real edges.
         pasted = masked & ~astray & self._chance(np.where(is_search, 0.2, 0.55))
         extra, layering = self._extras(shown, is_search, pasted)
@@ -79,7 +76,7 @@ class Scenes:
             "target": self._layer(shown, warps, centre, size),
             "background": self._placed(self._any(count), rng.normal(0, 1, (count, 2)), rng.uniform(1, 3, (count, 1))),
             "extra": extra,
-            "style": layering | self._beyond(shown, pasted) | self._style(is_search, blank),
+            "style": layering | self._beyond(shown, pasted) | self._style(is_search),
             "truth": {name: column[is_search].astype(np.float32) for name, column in truth.items()},
         }
 
@@ -152,7 +149,7 @@ class Scenes:
         filled = ~pasted & self._chance(np.where(touches, 0.45, 0.25))
         return {"filled": filled, "surrounded": touches | self._chance(0.15)}
 
-    def _style(self, is_search: Array, blank: Array) -> Table:
+    def _style(self, is_search: Array) -> Table:
         """Colours, light, blur and noise."""
         rng, count = self.rng, len(is_search)
         saturation = self._shared(rng.uniform(0.4, 1.3, self.objects) * (rng.random(self.objects) > 0.17))
@@ -161,12 +158,11 @@ class Scenes:
         order = self._shared(np.where(rng.random((self.objects, 1)) < 0.15, shuffled, np.arange(3)))
         light = rng.uniform(0.2, 1.6, (count, 1))
         gain = np.exp(light * (rng.normal(0, 0.18, (count, 1)) + rng.normal(0, 0.06, (count, 3))))
-        gain[blank] *= 0.02
         softness = self._shared(rng.uniform(0, 1.6, self.objects) * (rng.random(self.objects) < 0.33))
         smear = rng.exponential(1.3, (count, 2)).clip(0, 5) * self._chance(0.06 + 0.16 * is_search)[:, None]
         return {
             "mixture": (saturation * np.eye(3)[order] + (1 - saturation) / 3) * gain[..., None],
-            "offset": np.where(blank[:, None], rng.uniform(0, 255, (count, 1)), light * rng.normal(0, 13, (count, 1))),
+            "offset": light * rng.normal(0, 13, (count, 1)),
             "shading": light * rng.normal(0, 0.12, (count, 2)),
             "blur": np.hypot((softness * rng.lognormal(0, 0.3, count))[:, None], smear) + 0.1,
             "noise": rng.exponential(2, (count, 1)),
