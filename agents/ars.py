@@ -89,7 +89,8 @@ class ARS(BaseAgent):
         linear, copies = self.linear, episode[[0, 0]]
         direction = torch.from_numpy(self.rng.standard_normal(linear.weights.shape, np.float32))
         pair = linear.weights + self.settings.noise * torch.stack([direction, -direction])
-        returns, running, seen = np.zeros(2), np.ones(2, bool), []
+        returns, running = np.zeros(2), np.ones(2, bool)
+        seen: list[Tensor] = []
         while running.any() and len(seen) < self.settings.horizon:
             seen.append(linear.extractor(torch.from_numpy(self.config.observe(copies.targets))))
             actions = linear.actions(seen[-1], pair).numpy()
