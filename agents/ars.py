@@ -77,23 +77,25 @@ class ARS(BaseAgent):
 
     def take_steps(self, until: int) -> dict[str, float]:
         overlaps: list[float] = []
+        self.linear.to(self.device)
         while self.steps_taken < until:
             # The twin's reward would be the same for both copies.
             episode: Episodes | None = replace(begin(self.config, self.rng, None, None), twin=None)
             while episode is not None:
                 episode = self._compare_a_pair(episode, overlaps)
+        self.linear.cpu()
         return {"iou": float(np.mean(overlaps))} if overlaps else {}
 
     def _compare_a_pair(self, episode: Episodes, overlaps: list[float]) -> Episodes | None:
         """Play the weights plus and minus a random change. Returns the first copy, unless its episode is over."""
         linear, copies = self.linear, episode[[0, 0]]
-        direction = torch.from_numpy(self.rng.standard_normal(linear.weights.shape, np.float32))
+        direction = torch.from_numpy(self.rng.standard_normal(linear.weights.shape, np.float32)).to(self.device)
         pair = linear.weights + self.settings.noise * torch.stack([direction, -direction])
         returns, running = np.zeros(2), np.ones(2, bool)
         seen: list[Tensor] = []
         while running.any() and len(seen) < self.settings.horizon:
-            seen.append(linear.extractor(torch.from_numpy(self.config.observe(copies.targets))))
-            actions = linear.actions(seen[-1], pair).numpy()
+            seen.append(linear.extractor(torch.from_numpy(self.config.observe(copies.targets))).to(self.device))
+            actions = linear.actions(seen[-1], pair).cpu().numpy()
             copies, rewards, terminated, truncated, info = play(self.config, copies, actions)
             returns += rewards * running
             running &= ~(terminated | truncated)
