@@ -33,7 +33,7 @@ UPDATE_EVERY = 5  # frames
 KEEP_EVERY = 2  # frames
 MAP_RANGE = 1.5  # a response aims at 1 but can pass it, and clipping would tie the scales
 # By steps. `hpenv supplement` chose them for the shipped weights, on validation video.
-SGD_RATES = {2: 1e-4, 4: 8e-4, 8: 4e-4, 16: 5e-5, 32: 4e-4}
+SGD_RATES = {2: 2e-4, 4: 4e-4, 8: 4e-4, 16: 4e-4, 32: 2e-4}
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
