@@ -3,19 +3,16 @@
 It needs no value function, so it suits actions that pay off only over many frames, such as when to run a network.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hpenv.agents.base import BaseAgent
-from hpenv.agents.experience import env_attribute
-from hpenv.agents.extractors import feature_shape, make_extractor
+from hpenv.agents.replaying import ReplayingAgent
 from hpenv.agents.settings import FOLDER, Settings, number
-from hpenv.envs.episodes import Episodes, begin, play
-from hpenv.errors import InputError
+from hpenv.envs.episodes import Episodes, play
 
 CONSTANT = 2.5  # the input that gives the bias, which is therefore explored more widely than a feature's weight
 LEAST_VARIANCE = 0.02  # of a feature, so that a rare event is not magnified
@@ -61,26 +58,21 @@ class LinearPolicy(nn.Module):
         self.variance.lerp_((features - self.mean).square().mean(0), share)
 
 
-class ARS(BaseAgent):
+class ARS(ReplayingAgent):
     """`BaseAgent` documents the arguments, and `ArsSettings` the settings."""
 
     Settings = ArsSettings
     settings_file = FOLDER / "ars.toml"
 
     def setup(self) -> None:
-        if self.config is None:
-            raise InputError("ARS copies the tracker's state, so it runs on hpenv's environments only")
-        space, start = self.envs.single_observation_space, torch.as_tensor(env_attribute(self.envs, "tuned_action"))
-        extractor = make_extractor(space)
-        self.linear = LinearPolicy(extractor, feature_shape(extractor, space.shape)[0], start)
+        self.linear = LinearPolicy(*self.starting_point())
         self.pairs, self.lead_square = 0, 0.0
 
     def take_steps(self, until: int) -> dict[str, float]:
         overlaps: list[float] = []
         self.linear.to(self.device)
         while self.steps_taken < until:
-            # The twin's reward would be the same for both copies.
-            episode: Episodes | None = replace(begin(self.config, self.rng, None, None), twin=None)
+            episode: Episodes | None = self.new_episode()
             while episode is not None:
                 episode = self._compare_a_pair(episode, overlaps)
         self.linear.cpu()

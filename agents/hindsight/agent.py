@@ -1,21 +1,18 @@
 """`hindsight`: measure each action's advantage by replay, then depart from the tuned setting only on good evidence."""
 
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-from hpenv.agents.base import BaseAgent
-from hpenv.agents.experience import env_attribute
-from hpenv.agents.extractors import feature_shape, make_extractor
 from hpenv.agents.hindsight.advantages import AdvantageMeter
 from hpenv.agents.hindsight.ensemble import AdvantageEnsemble, departures
+from hpenv.agents.replaying import ReplayingAgent
 from hpenv.agents.settings import FOLDER, Settings, number
-from hpenv.envs.episodes import begin, play
-from hpenv.errors import InputError
+from hpenv.envs.episodes import play
 
 ROUNDS = 5  # of fitting; later rounds meet the states that the learned policy leads to
 
@@ -40,18 +37,14 @@ class HindsightSettings(Settings):
     fit_steps: int = number(3000, least=1)
 
 
-class Hindsight(BaseAgent):
+class Hindsight(ReplayingAgent):
     """`BaseAgent` documents the arguments, and `HindsightSettings` the settings."""
 
     Settings = HindsightSettings
     settings_file = FOLDER / "hindsight.toml"
 
     def setup(self) -> None:
-        if self.config is None:
-            raise InputError("Hindsight replays the tracker's state, so it runs on hpenv's environments only")
-        space, settings = self.envs.single_observation_space, self.settings
-        extractor, anchor = make_extractor(space), torch.as_tensor(env_attribute(self.envs, "tuned_action"))
-        features = feature_shape(extractor, space.shape)[0]
+        (extractor, features, anchor), settings = self.starting_point(), self.settings
         self.ensemble = AdvantageEnsemble(extractor, features, anchor, settings.margin)
         actions = torch.cat([anchor[None], departures(anchor)]).numpy()
         self.meter = AdvantageMeter(self.config, actions, self.predict, settings.horizon, settings.persistence)
@@ -80,7 +73,7 @@ class Hindsight(BaseAgent):
         return loss
 
     def _study_one_clip(self) -> list[float]:
-        episode, over = replace(begin(self.config, self.rng, None, None), twin=None), False
+        episode, over = self.new_episode(), False
         observations, advantages, overlaps = [], [], []
         self.meter.frames_replayed = 0
         while not over:

@@ -9,7 +9,6 @@ from hpenv.trackers.common.geometry import centres
 from hpenv.trackers.common.refiner import Refined
 
 USUAL_ERROR = 0.1  # of a side, in box sizes; a less certain correction counts for less
-FIT_KEPT = 0.97  # at each refinement, so that a box which has strayed returns to the core
 LARGEST_FIT = np.array([0.6, 0.6, 1.0, 1.0])
 
 

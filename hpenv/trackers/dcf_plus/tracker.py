@@ -15,7 +15,7 @@ from hpenv.files import digest
 from hpenv.trackers.base import MAP_SIDE, SCALES, Hyperparameter, Look, State, joined, take
 from hpenv.trackers.common import recovery
 from hpenv.trackers.common.confidence import Calibration, logit
-from hpenv.trackers.common.fit import FIT_KEPT, corrected_fit, fitted
+from hpenv.trackers.common.fit import corrected_fit, fitted
 from hpenv.trackers.common.geometry import centres, to_boxes
 from hpenv.trackers.common.refiner import FILES, Refiner
 from hpenv.trackers.common.search import locate
@@ -32,6 +32,7 @@ SCANNED_PEAK = 0.5  # that a candidate from a scan needs to be verified at all
 PEAK_WEIGHT, PRESENCE_WEIGHT = 5.0, 0.6  # in the logit of being on the target
 BACK_MARGIN, FAR_MARGIN = 2.0, 3.5  # on that logit, to take a lost target back where it was, and elsewhere
 SCAN_AFTER = 10  # lost frames
+FIT_KEPT = 0.97  # at each refinement, so that a box which has strayed returns to the core
 
 
 def _odds(status: Status) -> float:

@@ -38,7 +38,7 @@ SGD_RATES = {2: 2e-4, 4: 4e-4, 8: 4e-4, 16: 4e-4, 32: 2e-4}
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def with_own_settings(method: Method) -> Method:
+def _with_own_settings(method: Method) -> Method:
     """Torch's threads and gradient mode are the caller's, who may be training an agent. Ours hold for one call."""
 
     @wraps(method)
@@ -76,7 +76,7 @@ class Roam:
         self.template_pixels = self.backbone.sizes.template_pixels
         self.pitch = self.backbone.sizes.reach / MIDDLE
 
-    @with_own_settings
+    @_with_own_settings
     def start(self, frames: Sequence[Array], boxes: Array) -> State:
         state = _stacked(self._started(frame, box) for frame, box in zip(frames, boxes, strict=True))
         counters = {
@@ -95,7 +95,7 @@ class Roam:
             row |= _arrays(name, learner.begin(learner.branch.loss(*samples)))
         return row
 
-    @with_own_settings
+    @_with_own_settings
     def look(self, state: State, frames: Sequence[Array], scale_step: Array) -> Look:
         model = {name: state[name] for name in state if name.startswith(("kept_", *self.branches))}
         model = where(state["keep"], model, lambda rows: _with_last_frame(take(state, rows)))
@@ -142,7 +142,7 @@ class Roam:
     def optimize(self, learner: Learner, progress: Progress, loss: Loss, strength: float) -> Progress:
         return learner.update(progress, loss, strength)
 
-    @with_own_settings
+    @_with_own_settings
     def commit(self, state: State, look: Look, hyperparameters: Array) -> State:
         _, scale_penalty, _, window_weight, strength = hyperparameters.T
         rows, cell = np.arange(len(strength)), look["cell"]
