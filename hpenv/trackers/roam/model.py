@@ -152,11 +152,11 @@ class Regression(Branch):
         triangles = (1 - (places[..., None] - self.cells).abs() / width).clamp(min=0)
         across, down = (triangles / triangles.sum(-1, keepdim=True).clamp(min=1)).unbind(2)
         columns = across.flatten(1, 2) @ features.flatten(1, 2).mT  # (samples, anchor and tap, feature and row)
-        patches = columns.view(*anchors.shape[:2], -1, len(self.cells)) @ down.mT
+        patches = down @ columns.view(*anchors.shape[:2], -1, len(self.cells)).mT
         return patches.flatten(0, 1).flatten(1)
 
     def codes(self, weights: Tensor, patches: Tensor) -> Tensor:
-        return patches @ self.folded(weights).permute(0, 3, 1, 2).flatten(1).T
+        return patches @ self.folded(weights).permute(0, 2, 3, 1).flatten(1).T
 
     def anchors(self, boxes: Tensor) -> Tensor:
         return torch.cat([boxes[:, None, :2] + self.pattern[:, :2], boxes[:, None, 2:] * self.pattern[:, 2:]], -1)

@@ -1,6 +1,6 @@
 """`roam++`: ROAM with a regressed box."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +13,11 @@ from hpenv.trackers.common.geometry import centres, to_boxes
 from hpenv.trackers.common.refiner import Refiner
 from hpenv.trackers.common.search import regressed_size
 from hpenv.trackers.roam.model import Regression
-from hpenv.trackers.roam.tracker import KEEP_EVERY, MAP_RANGE, Roam, as_tensor
+from hpenv.trackers.roam.tracker import KEEP_EVERY, MAP_RANGE, UPDATE_EVERY, Roam, as_tensor
 
 CLEAR_PEAK = 0.7  # under it, the regressed size counts for less
 REFINER_RATE = 1.5  # times the scale rate
+REGRESSION_EVERY = 4 * UPDATE_EVERY  # its update is the dearest step, and more of them track no better
 
 
 class RoamPlusPlus(Roam):
@@ -30,7 +31,7 @@ class RoamPlusPlus(Roam):
     """
 
     hyperparameters = five((1.01, 1.3, 1.25), (0.9, 1.0, 0.99), (0.1, 1.0, 0.6), (0.0, 0.5, 0.2), (0.0, 2.0, 1.0))
-    branches = ("response", "regression")
+    branches: Mapping[str, int] = {"response": UPDATE_EVERY, "regression": REGRESSION_EVERY}
     calibration = Calibration(1.35, 0.87, -3.74)
 
     def __init__(self, weights: str | Path | None = None, threads: int = 1) -> None:
@@ -57,7 +58,7 @@ class RoamPlusPlus(Roam):
         offset, growth = boxes[:, :2], scale_rate[:, None] * clarity**2 * np.log(boxes[:, 2:] * cell / size)
 
         guesses = to_boxes(centres(state["search"]) + offset * cell, size * np.exp(growth))
-        for row in np.flatnonzero((state["age"] + 1) % KEEP_EVERY == 0):
+        for row in np.flatnonzero(((state["age"] + 1) % KEEP_EVERY == 0) & ~state["lost"]):
             guess, weight = guesses[row], min(REFINER_RATE * scale_rate[row], 1)
             refined = self.refiner.refine(take(state, slice(row, row + 1)), look["frames"][row], guess)
             shift, stretch = corrected_fit(guess, guess, refined, weight).reshape(2, 2)

@@ -1,7 +1,7 @@
 """`roam` and the SGD baselines."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import wraps
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -11,7 +11,7 @@ import torch
 
 from hpenv.arrays import Array
 from hpenv.forking import is_forked_child
-from hpenv.trackers.base import MAP_SIDE, Look, State, five, take, where
+from hpenv.trackers.base import MAP_SIDE, Look, Rows, State, five, take, where
 from hpenv.trackers.common import recovery
 from hpenv.trackers.common.confidence import Calibration
 from hpenv.trackers.common.geometry import centres
@@ -65,7 +65,7 @@ class Roam:
     """
 
     hyperparameters = five((1.01, 1.08, 1.04), (0.9, 1.0, 0.98), (0.1, 1.0, 0.5), (0.0, 0.5, 0.2), (0.0, 2.0, 1.0))
-    branches: tuple[str, ...] = ("response",)
+    branches: Mapping[str, int] = {"response": UPDATE_EVERY}  # and the frames between their updates
     calibration = Calibration(1.12, 0.99, -2.89)
 
     def __init__(self, weights: str | Path | None = None, threads: int = 1) -> None:
@@ -99,8 +99,9 @@ class Roam:
     def look(self, state: State, frames: Sequence[Array], scale_step: Array) -> Look:
         model = {name: state[name] for name in state if name.startswith(("kept_", *self.branches))}
         model = where(state["keep"], model, lambda rows: _with_last_frame(take(state, rows)))
-        due = (state["age"] % UPDATE_EVERY == 0) & (state["strength"] > 0)
-        model = where(due, model, lambda rows: _stacked(map(self._updated, _each(take(state | model, rows)))))
+        for name, interval in self.branches.items():
+            due = (state["age"] % interval == 0) & (state["strength"] > 0)
+            model = where(due, model, partial(self._updated, name, state | model))
 
         search = state["search"]
         cell = self.backbone.cell(search[:, 2:])[:, None]
@@ -122,14 +123,14 @@ class Roam:
         """The size in cells that the filters are resized for."""
         return extent
 
-    def _updated(self, row: State) -> State:
-        samples = row["kept_features"], row["kept_label"], self.filter_extent(row["kept_label"][:, 2:].mean(0))
-        updated: State = {}
-        for name, learner in self.learners.items():
+    def _updated(self, name: str, state: State, rows: Rows) -> State:
+        learner, updated = self.learners[name], []
+        for row in _each(take(state, rows)):
+            samples = row["kept_features"], row["kept_label"], self.filter_extent(row["kept_label"][:, 2:].mean(0))
             progress = Progress(*(as_tensor(row[f"{name}.{part}"]) for part in Progress._fields))
-            loss, strength = learner.branch.loss(*map(as_tensor, samples)), float(row["strength"])
-            updated |= _arrays(name, self.update(learner, progress, loss, strength, int(row["age"]) // UPDATE_EVERY))
-        return updated
+            loss, number = learner.branch.loss(*map(as_tensor, samples)), int(row["age"]) // self.branches[name]
+            updated.append(_arrays(name, self.update(learner, progress, loss, float(row["strength"]), number)))
+        return _stacked(updated)
 
     def update(self, learner: Learner, before: Progress, loss: Loss, strength: float, number: int) -> Progress:
         """Update `number`, from 1."""
@@ -151,7 +152,7 @@ class Roam:
         peak, index = locate(windowed(maps, window_weight * recovery.window_share(state)))
         height = MAP_RANGE * maps.reshape(len(maps), -1)[rows, index]
         found, trust = recovery.ensemble(state, height)
-        offset, size = self.fit(state, look, peak * self.pitch, scale, hyperparameters)
+        offset, size = self.fit(state | {"lost": ~found}, look, peak * self.pitch, scale, hyperparameters)
         moved = bounded_boxes(centres(state["search"]) + offset * cell, size, state["first_size"], look["extent"])
         boxes, age = np.where(found[:, None], moved, state["box"]), state["age"] + 1
         return (
