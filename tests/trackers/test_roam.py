@@ -1,3 +1,5 @@
+from itertools import accumulate, pairwise
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from hpenv.experiments.training.metatrain.clips import Episode
 from hpenv.experiments.training.metatrain.objective import meta_losses
 from hpenv.runtime import ZOO
 from hpenv.trackers import make_tracker
+from hpenv.trackers.base import joined
 from hpenv.trackers.common.geometry import iou
 from hpenv.trackers.roam import learner as learning
 from hpenv.trackers.roam.backbones import EmbeddedBackbone, Sizes
@@ -200,6 +203,22 @@ def weights_after(name, strength, length=7):
 def test_the_template_rate_is_the_strength_of_an_update_every_five_frames(name):
     assert 0 == weights_after(name, 0) == weights_after(name, 1, length=6)
     assert 1.5 < weights_after(name, 0.2) / weights_after(name, 0.1) < 2.1
+
+
+def test_each_branch_keeps_its_own_interval_in_a_batch_of_targets_of_different_ages():
+    controller, (frames, truth) = TrackerController(make_tracker("roam++"), live=False), moving_patch(27)
+    tracker, values = controller.tracker, controller.values(controller.default_action[None])
+
+    def step(state, seen):
+        settings = values.repeat(len(seen), 0)
+        return tracker.commit(state, tracker.look(state, seen, settings[:, 0]), settings)
+
+    alone = list(accumulate(([frame] for frame in frames[1:]), step, initial=tracker.start(frames[:1], truth[:1])))
+    for name, ages in (("response.weights", [5, 10, 15, 20, 25]), ("regression.weights", [20])):
+        assert [age for age, (old, new) in enumerate(pairwise(alone)) if (old[name] != new[name]).any()] == ages
+    ages = [3, 15, 20]
+    together = step(joined([alone[age] for age in ages]), [frames[age + 1] for age in ages])
+    np.testing.assert_equal(together, joined([alone[age + 1] for age in ages]))
 
 
 def test_sgds_name_gives_its_steps_and_rate():
