@@ -101,8 +101,7 @@ class ARS(ReplayingAgent):
         self.linear.observe(features, 1 / self.pairs)
         self.lead_square += (lead**2 - self.lead_square) / self.pairs
         relative_lead = np.clip(lead / (self.lead_square**0.5 + 1e-9), -LARGEST_LEAD, LARGEST_LEAD)
-        remaining = max(1 - self.steps_taken / max(self.budget, self.steps_asked), 0)
-        self.linear.weights += self.settings.learning_rate * remaining * float(relative_lead) * direction
+        self.linear.weights += self.settings.learning_rate * self.share_left() * float(relative_lead) * direction
 
     def policy(self) -> nn.Module:
         return self.linear

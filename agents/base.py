@@ -46,6 +46,7 @@ class BaseAgent:
         self.budget = steps or 0
         self.steps_asked = 0  # the sum of `learn`'s arguments
         self.steps_taken = 0  # which may be ahead of it: a batch, a clip or a rollout is finished once begun
+        self._run_began = 0  # past the budget, each call of `learn` is a run of its own
         self.metrics: dict[str, float] = {}  # of the last call of `learn`
         self.rng = np.random.default_rng(seed)
         torch.manual_seed(seed)
@@ -61,6 +62,8 @@ class BaseAgent:
         """Take `steps` more environment steps, and learn from them."""
         if steps < 0:
             raise InputError(f"steps must be at least 0, not {steps}")
+        if self._budget_is_spent:
+            self._run_began = self.steps_asked
         self.budget = self.budget or int(steps)
         self.steps_asked += int(steps)
         self.metrics = self.take_steps(self.steps_asked) if steps else {}
@@ -113,6 +116,15 @@ class BaseAgent:
         """From a checkpoint of format 1 to the state, the steps asked for and the steps taken."""
         raise ValueError("this agent wrote no checkpoints of format 1")
 
+    def share_left(self) -> float:
+        """Of the run's steps. A learning rate decays by it."""
+        span = max(self.budget, self.steps_asked) - self._run_began
+        return max(1 - (self.steps_taken - self._run_began) / span, 0) if span > 0 else 1.0
+
+    @property
+    def _budget_is_spent(self) -> bool:
+        return 0 < self.budget <= self.steps_asked
+
     @property
     def _observation_shape(self) -> tuple[int, ...]:
         return tuple(self.envs.single_observation_space.shape or ())
@@ -147,23 +159,17 @@ class NetworkAgent(BaseAgent):
         self.extractor, self.new_encoder = split_extractor(self.choose_extractor(), space)
         self.feature_shape = feature_shape(self.extractor, space.shape)
         self.experience = Experience(self.envs, self.extractor, self.settings.reward_scale, self.rng)
-        self._decay_from = 0
 
     def choose_extractor(self) -> Any:
         return self.settings.feature_extractor
 
     def learn(self, steps: int) -> Self:
-        if 0 < self.budget <= self.steps_asked:  # a new run, before which the caller may have used the environment
+        if self._budget_is_spent:  # a new run, before which the caller may have used the environment
             self.experience.restart()
-            self._decay_from = self.steps_asked
         return super().learn(steps)
 
     def learning_rate(self) -> float:
-        """The rate now. Past the budget, each call of `learn` decays it anew."""
-        span = max(self.budget, self.steps_asked) - self._decay_from
-        if not self.settings.decay_learning_rate or span <= 0:
-            return float(self.settings.learning_rate)
-        return float(self.settings.learning_rate * max(1 - (self.steps_taken - self._decay_from) / span, 0))
+        return float(self.settings.learning_rate * (self.share_left() if self.settings.decay_learning_rate else 1))
 
     def tensor(self, values: Array) -> torch.Tensor:
         return torch.as_tensor(values, dtype=torch.float32, device=self.device)

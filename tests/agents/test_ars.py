@@ -46,6 +46,13 @@ def test_it_resumes_and_exports_what_it_predicts(env_id, tmp_path):
     assert resumed.pairs == 2 * first.pairs and not np.allclose(exported, first.predict(observations), atol=1e-3)
 
 
+def test_a_run_past_the_budget_learns_as_fast_as_the_first():
+    agent = ARS(gym.make("SiamHP-Advantage-v0", clip_length=6), horizon=2)
+    agent.budget = agent.steps_asked = agent.steps_taken = 100_000
+    before = agent.linear.weights.clone()
+    assert (agent.learn(60).linear.weights - before).abs().max() > agent.settings.learning_rate
+
+
 def test_other_environments_are_refused():
     with pytest.raises(InputError, match="hpenv's environments only"):
         ARS(gym.make("Pendulum-v1"))
