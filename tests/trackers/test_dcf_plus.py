@@ -92,6 +92,9 @@ def test_a_doubted_box_is_reported_lost():
     state = {"confidence": np.full(2, 0.99), "lost": np.zeros(2, bool), "doubted": np.array([False, True])}
     confidence, lost = reported(make_tracker("dcf++"), state)
     assert lost.tolist() == [False, True] and confidence[1] < confidence[0]
+    uncalibrated = make_tracker("dcf++")
+    uncalibrated.calibration = None
+    assert reported(uncalibrated, state)[1].tolist() == [False, True]
 
 
 @pytest.mark.parametrize("size", [(25, 25), (30, 90), (400, 300)])

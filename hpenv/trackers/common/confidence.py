@@ -26,10 +26,10 @@ def logit(chance: Array) -> Array:
 def reported(tracker: Tracker, state: State) -> tuple[Array, Array]:
     """Each target's confidence and lost flag. The state's own confidence is left as it is, since policies see it."""
     score, calibration = state["confidence"], getattr(tracker, "calibration", None)
-    if calibration is None or hasattr(tracker, "lost_below"):  # a subclass of ours may set its own threshold
-        lost = state["lost"] if "lost" in state else score < getattr(tracker, "lost_below", DEFAULT_LOST_BELOW)
-        return score, lost
     given_up = state.get("lost", False) | state.get("doubted", False)
+    if calibration is None or hasattr(tracker, "lost_below"):  # a subclass of ours may set its own threshold
+        lost = given_up if "lost" in state else score < getattr(tracker, "lost_below", DEFAULT_LOST_BELOW)
+        return score, lost
     odds = np.exp(calibration.bias + calibration.score * logit(score.astype(float)) + calibration.lost * given_up)
     chance = odds / (1 + odds)
     return chance, given_up | (chance < 0.5)
