@@ -26,7 +26,7 @@ def logit(chance: Array) -> Array:
 def reported(tracker: Tracker, state: State) -> tuple[Array, Array]:
     """Each target's confidence and lost flag. The state's own confidence is left as it is, since policies see it."""
     score, calibration = state["confidence"], getattr(tracker, "calibration", None)
-    given_up = state.get("lost", False) | state.get("doubted", False)
+    given_up = np.logical_or(state.get("lost", False), state.get("doubted", False))
     if calibration is None or hasattr(tracker, "lost_below"):  # a subclass of ours may set its own threshold
         lost = given_up if "lost" in state else score < getattr(tracker, "lost_below", DEFAULT_LOST_BELOW)
         return score, lost
