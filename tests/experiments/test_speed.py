@@ -27,7 +27,8 @@ def test_memory_counts_a_jobs_children_and_a_failure_is_no_timing(tmp_path):
 
 def test_both_tables_are_written(dataset, hpenv_run, tmp_path):
     hpenv_run("speed", "--data", dataset, "--only", "roam++", "--rounds", 1, "--out", tmp_path / "steps.json")
-    assert list(json.loads((tmp_path / "steps.json").read_text())["steps_per_second"]) == ["roam++ update"]
+    rows = json.loads((tmp_path / "steps.json").read_text())["steps_per_second"]
+    assert list(rows) == ["roam++ update", "roam++ update, naf policy"]
     hpenv_run("speed", "--data", dataset, "--jobs", "--only", "import", "--out", tmp_path / "jobs.json")
     assert [job["size"] for job in json.loads((tmp_path / "jobs.json").read_text())["jobs"]] == [100, 1000]
 

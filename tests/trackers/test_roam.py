@@ -241,6 +241,12 @@ def test_roam_plus_plus_stretches_its_box_the_way_that_the_target_does(growth):
     assert width / height == pytest.approx(truth[-1, 2] / truth[-1, 3], rel=0.15)
 
 
+def test_the_shipped_policy_steers_roam_plus_plus_and_keeps_its_target():
+    frames, truth = moving_patch(20, (2, 1), (1.02, 0.99))
+    steered, fixed = (follow(load_tracker("roam++", name), frames, truth[0]) for name in ("naf", "default"))
+    assert iou(steered, truth).mean() > 0.8 and not np.allclose(steered, fixed)
+
+
 def test_an_agent_learns_to_steer_roam(tmp_path):
     """The target grows by 6% a frame, and the default scale step and rate follow at most 2%."""
     frames, truth = moving_patch(16, (2, 1), (1.06, 1.06))

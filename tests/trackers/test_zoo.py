@@ -53,7 +53,7 @@ def test_nanos_policies_fit_its_ranges():
     }
 
 
-@pytest.mark.parametrize("tracker", ["siam", "dcf", "dcf++"])
+@pytest.mark.parametrize("tracker", ["siam", "dcf", "dcf++", "roam++"])
 def test_best_is_the_one_that_is_listed(tracker):
     listed, (frames, truth) = json.loads((POLICIES / "best.json").read_text())[tracker], moving_patch(8)
     np.testing.assert_array_equal(

@@ -32,7 +32,7 @@ class RoamPlusPlus(Roam):
 
     hyperparameters = five((1.01, 1.3, 1.25), (0.9, 1.0, 0.99), (0.1, 1.0, 0.6), (0.0, 0.5, 0.2), (0.0, 2.0, 1.0))
     branches: Mapping[str, int] = {"response": UPDATE_EVERY, "regression": REGRESSION_EVERY}
-    calibration = Calibration(1.35, 0.87, -3.74)
+    calibration = Calibration(1.25, 0.98, -3.2)
     size_lasts = 5  # the refiner soon undoes an error
 
     def __init__(self, weights: str | Path | None = None, threads: int = 1) -> None:
