@@ -48,7 +48,9 @@ class RoamPlusPlus(Roam):
     def zooms(self, scale_step: Array) -> Array:
         return np.ones((len(scale_step), 1))
 
-    def fit(self, state: State, look: Look, peak: Array, scale: Array, hyperparameters: Array) -> tuple[Array, Array]:
+    def fit(
+        self, state: State, look: Look, peak: Array, scale: Array, found: Array, hyperparameters: Array
+    ) -> tuple[Array, Array]:
         scale_step, scale_penalty, scale_rate, _, _ = hyperparameters.T
         regression, size, cell = self.learners["regression"].branch, state["box"][:, 2:], look["cell"]
         assert isinstance(regression, Regression)
@@ -59,7 +61,7 @@ class RoamPlusPlus(Roam):
         offset, growth = boxes[:, :2], scale_rate[:, None] * clarity**2 * np.log(boxes[:, 2:] * cell / size)
 
         guesses = to_boxes(centres(state["search"]) + offset * cell, size * np.exp(growth))
-        for row in np.flatnonzero(((state["age"] + 1) % KEEP_EVERY == 0) & ~state["lost"]):
+        for row in np.flatnonzero(((state["age"] + 1) % KEEP_EVERY == 0) & found):
             guess, weight = guesses[row], min(REFINER_RATE * scale_rate[row], 1)
             refined = self.refiner.refine(take(state, slice(row, row + 1)), look["frames"][row], guess)
             shift, stretch = corrected_fit(guess, guess, refined, weight).reshape(2, 2)

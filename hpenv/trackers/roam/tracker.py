@@ -152,7 +152,7 @@ class Roam:
         peak, index = locate(windowed(maps, window_weight * recovery.window_share(state)))
         height = MAP_RANGE * maps.reshape(len(maps), -1)[rows, index]
         found, trust = recovery.ensemble(state, height)
-        offset, size = self.fit(state | {"lost": ~found}, look, peak * self.pitch, scale, hyperparameters)
+        offset, size = self.fit(state, look, peak * self.pitch, scale, found, hyperparameters)
         moved = bounded_boxes(centres(state["search"]) + offset * cell, size, state["first_size"], look["extent"])
         boxes, age = np.where(found[:, None], moved, state["box"]), state["age"] + 1
         return (
@@ -168,8 +168,10 @@ class Roam:
             }
         )
 
-    def fit(self, state: State, look: Look, peak: Array, scale: Array, hyperparameters: Array) -> tuple[Array, Array]:
-        """The box's centre in cells from the crop's, and its size in pixels."""
+    def fit(
+        self, state: State, look: Look, peak: Array, scale: Array, found: Array, hyperparameters: Array
+    ) -> tuple[Array, Array]:
+        """The box's centre in cells from the crop's, and its size in pixels. Only `found` rows are used."""
         scale_step, _, scale_rate, _, _ = hyperparameters.T
         return peak, state["box"][:, 2:] * (1 + scale_rate * (scale_step ** EXPONENTS[scale] - 1))[:, None]
 
